@@ -1,0 +1,34 @@
+-- Errors that point at the user's line, however deep inside tilua they are raised.
+local errors = {}
+
+---The nearest caller outside tilua's own modules, as "file:line".
+---@return string?
+function errors.caller()
+  for level = 2, math.huge do
+    local frame = debug.getinfo(level, "Sl")
+    if not frame then return nil end
+    if frame.currentline > 0 and not frame.source:find("^@tilua/") then
+      return frame.short_src .. ":" .. frame.currentline
+    end
+  end
+end
+
+---@param format string as for string.format; by convention it starts with the op's name
+---@param ... any
+function errors.raise(format, ...)
+  local where = errors.caller()
+  error((where and where .. ": " or "") .. format:format(...), 0)
+end
+
+---A value as an error message shows it.
+---@param value any
+---@return string
+function errors.describe(value)
+  if type(value) == "string" then return ("%q"):format(value) end
+  if type(value) == "function" then return "a function" end
+  if type(value) ~= "table" then return tostring(value) end
+  local meta = getmetatable(value)
+  return type(meta) == "table" and meta.__name and "a " .. meta.__name or "a table"
+end
+
+return errors

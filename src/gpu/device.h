@@ -1,0 +1,21 @@
+// The GPU that this process uses.
+#pragma once
+
+#include "core/types.h"
+
+typedef struct {
+  char name[96];
+  int32_t capability;    // 90 for compute capability 9.0
+  int32_t sms;           // multiprocessors
+  int32_t shared_bytes;  // the most shared memory that one block can have
+  int64_t l2_bytes, memory_bytes;
+} tl_gpu_info;
+
+// Loads the driver and opens the card with this ordinal. Fails, saying why, without a driver, a card or built kernels.
+int tl_gpu_open(int ordinal);
+
+// The open card, or NULL.
+const tl_gpu_info* tl_gpu(void);
+
+// Waits for all launched work.
+int tl_gpu_synchronize(void);

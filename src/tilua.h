@@ -1,0 +1,7 @@
+// The one interface that Lua sees. The build preprocesses this file with TL_FFI defined and embeds the result as the
+// FFI declarations, so the headers below hold plain declarations only, and include no system header themselves.
+#pragma once
+
+#include "core/error.h"
+#include "core/types.h"
+#include "gpu/device.h"
