@@ -4,4 +4,5 @@
 
 #include "core/error.h"
 #include "core/types.h"
+#include "embedded.h"
 #include "gpu/device.h"

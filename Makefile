@@ -1,0 +1,116 @@
+# Builds build/tilua: the C host, with the Lua modules, the kernels and the reference manual embedded in it.
+# Sources are found by pattern, so a new file needs no line here. `make NVCC=` builds without kernels.
+VERSION := 0.1.0
+BUILD := build
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard $(CUDA_HOME)/bin/nvcc /usr/local/cuda/bin/nvcc))
+CFLAGS ?= -O2 -g
+
+MAKEFLAGS += -j$(shell nproc) --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.PHONY: all run test test-gpu clean FORCE
+
+find = $(sort $(shell find $1 -type f -name '$2' 2>/dev/null))
+# Replaces the target with $@.new only if they differ, so that what depends on it is not rebuilt for nothing.
+keep_if_same = cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+TILUA := $(BUILD)/tilua
+all: $(TILUA)
+
+# ---- Libraries: DEPS_CFLAGS, DEPS_LIBS and DEPS_LUA say where they are.
+
+ifneq ($(filter-out clean test-gpu,$(or $(MAKECMDGOALS),all)),)
+include build/deps.mk
+endif
+
+build/deps.mk: src/make/find_deps.sh
+	@mkdir -p $(@D)
+	@CC='$(CC)' sh $< build/deps > $@
+
+# ---- Kernels
+
+ifneq ($(NVCC),)
+# nvcc may be a wrapper, so ask it where its toolkit is.
+CUDA_HOME ?= $(shell $(NVCC) --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^.. TOP=//p')
+CUDA_CFLAGS := -isystem $(CUDA_HOME)/include
+FATBINS := $(patsubst src/%.cu,build/%.fatbin,$(call find,src/kernels,*.cu))
+else
+CUDA_CFLAGS := -DTL_NO_CUDA
+endif
+
+NVCCFLAGS := -O3 -std=c++17 -fatbin -Isrc -Xfatbin -compress-all -Xptxas -v
+ARCHS = -gencode 'arch=compute_80,code=[sm_80,compute_80]' -gencode arch=compute_90,code=sm_90
+build/kernels/hopper/%: ARCHS = -gencode arch=compute_90a,code=sm_90a
+TUNED := build/kernels/hopper/% build/kernels/portable/% build/kernels/softmax/%
+
+build/%.fatbin: src/%.cu
+	@mkdir -p $(@D)
+	@echo "NVCC  $<"
+	@$(NVCC) $(NVCCFLAGS) $(ARCHS) -MMD -MP -MF build/$*.d -o $@ $< 2> build/$*.ptxas || { cat build/$*.ptxas; exit 1; }
+	@awk -v tuned=$(if $(filter $(TUNED),$@),1,0) -f src/make/vet_kernel.awk build/$*.ptxas
+
+# ---- Host
+
+C_SOURCES := $(call find,src,*.c)
+OBJECTS := $(C_SOURCES:src/%.c=$(BUILD)/obj/%.o)
+# Without contraction the host's references and random numbers round the same way on every machine.
+HOST_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -ffp-contract=off -Isrc $(CUDA_CFLAGS) $(DEPS_CFLAGS)
+
+$(BUILD)/flags: FORCE
+	@mkdir -p $(@D)
+	@echo '$(CC) $(HOST_CFLAGS) $(CFLAGS) $(LDFLAGS)' > $@.new; $(keep_if_same)
+
+$(BUILD)/obj/%.o: src/%.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	@echo "CC    $<"
+	@$(CC) $(HOST_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+# -E exports the tl_ functions, which is how the FFI finds them.
+$(TILUA): $(OBJECTS) $(BUILD)/embedded_files.o
+	@echo "LINK  $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-E -o $@ $^ $(DEPS_LIBS) -ldl -lm -lpthread
+
+# ---- Embedded files
+
+LUA_SOURCES := $(call find,lua,*.lua)
+HEADERS := $(call find,src,*.h) $(call find,src,*.cuh)
+EMBEDDED = $(LUA_SOURCES) $(HEADERS) $(wildcard docs/reference/*.md)
+# NAME=PATH for each file.
+MANIFEST = $(join $(EMBEDDED:%=%=),$(EMBEDDED)) $(join $(FATBINS:build/%=%=),$(FATBINS)) \
+  $(join $(patsubst %,lua/%=,$(notdir $(DEPS_LUA))),$(DEPS_LUA)) ffi.h=$(BUILD)/ffi.h build=$(BUILD)/name
+
+$(BUILD)/ffi.h: $(filter %.h,$(HEADERS))
+	@mkdir -p $(@D)
+	@$(CC) -E -P -std=c11 -DTL_FFI -Isrc -include tilua.h -o $@ -x c /dev/null
+
+# A build is named by what it is made from, so logs and tuned configs outlive a rebuild but not an edit.
+$(BUILD)/name: FORCE
+	@mkdir -p $(@D)
+	@printf '%s+%.10s%s' $(VERSION) "$$(cat $(C_SOURCES) $(HEADERS) $(LUA_SOURCES) $(FATBINS:build/%.fatbin=src/%.cu) \
+	  | sha256sum)" '$(if $(NVCC),,.cpu)' > $@.new; $(keep_if_same)
+
+$(BUILD)/embedded_files.c: FORCE
+	@mkdir -p $(@D)
+	@sh src/make/embed.sh $(MANIFEST) > $@.new && { $(keep_if_same); }
+
+$(BUILD)/embedded_files.o: $(BUILD)/embedded_files.c $(EMBEDDED) $(FATBINS) $(DEPS_LUA) $(BUILD)/ffi.h $(BUILD)/name
+	@$(CC) -Isrc -c -o $@ $<
+
+-include $(OBJECTS:.o=.d) $(FATBINS:.fatbin=.d)
+
+# ---- Running and testing
+
+PROVE = prove -r --exec '$(TILUA) test'
+TESTS ?= tests
+
+run: $(TILUA)
+	$(TILUA) run experiments/mlp.lua
+
+test: $(TILUA)
+	$(PROVE) $(TESTS)
+
+# Builds nothing, so it works where only the binary and the tests were copied. Without a GPU it fails.
+test-gpu:
+	TILUA_DEVICE=$${TILUA_DEVICE:-gpu} $(PROVE) $(TESTS)
+
+clean:
+	rm -rf build

@@ -1,0 +1,84 @@
+-- The command line. Every other file in this folder is a subcommand of the same name.
+local argparse = require "argparse"
+local native = require "tilua.native"
+local script = require "tilua.script"
+
+---@class Command
+---@field summary string
+---@field define? fun(parser: table) adds its arguments to an argparse command
+---@field main fun(args: table, refuse: fun(message: string)): integer? the exit status; `refuse` exits with 2
+
+local cli = {}
+
+local FAILED, WRONG_CALL = 1, 2
+
+---@param message string
+local function refuse(message)
+  io.stderr:write("tilua: ", message, "\n")
+  os.exit(WRONG_CALL)
+end
+
+---The subcommands worth loading for a command line that starts with `first`.
+---@param first string?
+---@return string[]
+local function command_names(first)
+  if first == "-e" then return {} end
+  local names = {}
+  for _, name in ipairs(native.embedded_names "^lua/tilua/cli/(%w+)%.lua$") do
+    if name ~= "init" then
+      if name == first then return { name } end
+      names[#names + 1] = name
+    end
+  end
+  return names
+end
+
+---@param argv string[]
+---@return table
+local function parse(argv)
+  local parser = argparse("tilua", "A playground for GPU kernels. With no arguments, starts the REPL.")
+  parser:require_command(false):command_target "command"
+  parser:option("-e", "Run Lua code, with T loaded."):argname "CODE":target "code":count "*"
+  parser:option("-i", "Run a script, then start the REPL."):argname "SCRIPT":target "startup"
+  parser:option("--device", "cpu, gpu or gpu:N. Default: TILUA_DEVICE, else the GPU if there is one."):argname "DEVICE"
+  parser:flag("--version", "Name this build."):action(function()
+    print("tilua " .. native.build)
+    os.exit(0)
+  end)
+  for _, name in ipairs(command_names(argv[1])) do
+    ---@type Command
+    local command = require("tilua.cli." .. name)
+    local subparser = parser:command(name, command.summary)
+    if command.define then command.define(subparser) end
+  end
+  function parser.error(culprit, message) refuse(message .. "\n" .. culprit:get_usage()) end
+  return parser:parse(argv)
+end
+
+---@param args table
+---@return integer?
+local function perform(args)
+  if args.device then require("tilua.device").select(args.device) end
+  for _, code in ipairs(args.code) do
+    local chunk, why = load(code, "=(command line)")
+    if not chunk then error(why, 0) end
+    chunk()
+  end
+  if args.command then return require("tilua.cli." .. args.command).main(args, refuse) end
+end
+
+---@param argv string[]
+---@return integer status
+function cli.main(argv)
+  _G.T = require "tilua"
+  local ok, result = xpcall(perform, script.traceback, parse(argv))
+  if not ok then
+    io.stdout:flush()
+    io.stderr:write("tilua: ", tostring(result), "\n")
+    return FAILED
+  end
+  local tap = package.loaded["tilua.tap"]
+  return tap and not tap.finish() and FAILED or result or 0
+end
+
+return cli

@@ -1,0 +1,16 @@
+-- tilua test FILE...
+local script = require "tilua.script"
+
+---@type Command
+return {
+  summary = "Run test files, printing TAP.",
+  define = function(parser) parser:argument("files", "Lua files that use tilua.test."):argname "FILE":args "+" end,
+  main = function(args, refuse)
+    for _, path in ipairs(args.files) do
+      local why = script.unreadable(path)
+      if why then refuse(why) end
+    end
+    local tap = require "tilua.tap"
+    for _, path in ipairs(args.files) do tap.file(path) end
+  end,
+}

@@ -1,0 +1,47 @@
+-- `T`, the table that scripts see. A module is loaded when one of its names is first used, so start-up stays short.
+
+---@type table<string, { module: string, field: string? }>
+local exports = {}
+
+---Makes `T[name]` the module's field of that name, for each name given.
+---@param module string
+---@param ... string
+local function export(module, ...)
+  for _, name in ipairs { ... } do exports[name] = { module = module, field = name } end
+end
+
+---Makes `T[name]` the module's field of another name or, with no field, whatever the module returns.
+---@param name string
+---@param module string
+---@param field? string
+local function export_as(name, module, field) exports[name] = { module = module, field = field } end
+
+export_as("build", "tilua.native", "build")
+export("tilua.help", "help")
+
+-- Tensors, random numbers and files
+
+-- Products and chains
+
+-- Softmax, layouts and sparse tensors
+
+-- Checking, timing and tuning
+
+-- The user's own kernels
+
+-- Experiments
+
+---@param T table
+---@param name any
+---@return any
+local function load_export(T, name)
+  local source = exports[name]
+  if not source then return nil end
+  local value = require(source.module)
+  if source.field then value = value[source.field] end
+  T[name] = value
+  return value
+end
+
+---@type table<string, any>
+return setmetatable({}, { __index = load_export, exports = exports })

@@ -1,0 +1,10 @@
+#include "embedded.h"
+
+#include <string.h>
+
+const tl_embedded* tl_embedded_find(const char* name) {
+  for (const tl_embedded* const* file = tl_embedded_files; *file; file++) {
+    if (strcmp((*file)->name, name) == 0) return *file;
+  }
+  return NULL;
+}

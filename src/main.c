@@ -1,0 +1,78 @@
+// Starts LuaJIT, teaches `require` to find the embedded modules, and hands the command line to tilua.cli.
+#include <lauxlib.h>
+#include <lua.h>
+#include <lualib.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "embedded.h"
+
+typedef struct {
+  int argc;
+  char** argv;
+  int status;
+} invocation;
+
+// A member of package.loaders. A chunk is named "@tilua/init.lua", which is how errors.lua tells ours from the user's.
+static int find_module(lua_State* L) {
+  const char* path = luaL_gsub(L, luaL_checkstring(L, 1), ".", "/");
+  const tl_embedded* file = tl_embedded_find(lua_pushfstring(L, "lua/%s.lua", path));
+  if (!file) file = tl_embedded_find(lua_pushfstring(L, "lua/%s/init.lua", path));
+  if (!file) return 0;
+  const char* chunk_name = lua_pushfstring(L, "@%s", file->name + strlen("lua/"));
+  return luaL_loadbuffer(L, file->data, file->size, chunk_name) == 0 ? 1 : lua_error(L);
+}
+
+// Puts find_module right after package.preload, so that no file on disk shadows a module of ours.
+static void add_loader(lua_State* L) {
+  lua_getglobal(L, "package");
+  lua_getfield(L, -1, "loaders");
+  for (int i = (int)lua_objlen(L, -1); i >= 2; i--) {
+    lua_rawgeti(L, -1, i);
+    lua_rawseti(L, -2, i + 1);
+  }
+  lua_pushcfunction(L, find_module);
+  lua_rawseti(L, -2, 2);
+  lua_pop(L, 2);
+}
+
+static void declare_interface(lua_State* L) {
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "ffi");
+  lua_call(L, 1, 1);
+  lua_getfield(L, -1, "cdef");
+  lua_pushstring(L, tl_embedded_find("ffi.h")->data);
+  lua_call(L, 1, 0);
+  lua_pop(L, 1);
+}
+
+static int run_cli(lua_State* L) {
+  invocation* call = lua_touserdata(L, 1);
+  luaL_openlibs(L);
+  add_loader(L);
+  declare_interface(L);
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "tilua.cli");
+  lua_call(L, 1, 1);
+  lua_getfield(L, -1, "main");
+  lua_createtable(L, call->argc, 1);
+  for (int i = 0; i < call->argc; i++) {
+    lua_pushstring(L, call->argv[i]);
+    lua_rawseti(L, -2, i);
+  }
+  lua_call(L, 1, 1);
+  call->status = (int)lua_tointeger(L, -1);
+  return 0;
+}
+
+int main(int argc, char** argv) {
+  invocation call = {argc, argv, 1};
+  lua_State* L = luaL_newstate();
+  if (!L) {
+    fputs("tilua: not enough memory to start\n", stderr);
+    return 1;
+  }
+  if (lua_cpcall(L, run_cli, &call) != 0) fprintf(stderr, "tilua: %s\n", lua_tostring(L, -1));
+  lua_close(L);
+  return call.status;
+}

@@ -1,0 +1,18 @@
+#!/bin/sh
+# Usage: embed.sh NAME=PATH...
+# Prints the C source of the table that embedded.c searches. The assembler reads the files, so their size costs nothing.
+echo '#include "embedded.h"'
+echo '#include <stddef.h>'
+printf '%s\n' "$@" | awk -F= '
+  {
+    printf "__asm__(\".section .rodata; .balign 64; data%d: .incbin \\\"%s\\\"; end%d: .byte 0;\"\n", NR, $2, NR
+    printf "        \".section .data.rel.ro, \\\"aw\\\"; .balign 8;\"\n"
+    printf "        \"entry%d: .quad name%d, data%d, end%d - data%d;\"\n", NR, NR, NR, NR, NR
+    printf "        \".section .rodata; name%d: .asciz \\\"%s\\\"; .text\");\n", NR, $1
+    printf "extern const tl_embedded entry%d __attribute__((visibility(\"hidden\")));\n", NR
+  }
+  END {
+    print "const tl_embedded* const tl_embedded_files[] = {"
+    for (i = 1; i <= NR; i++) printf "    &entry%d,\n", i
+    print "    NULL};"
+  }'
