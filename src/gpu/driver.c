@@ -1,0 +1,38 @@
+#ifndef TL_NO_CUDA
+#include "gpu/driver.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+tl_driver tl_cu;
+
+static int resolve(void* library, const char* name, void* entry) {
+  void* address = dlsym(library, name);
+  if (!address) return tl_fail("the NVIDIA driver is too old for CUDA %d: it lacks %s", CUDA_VERSION / 1000, name);
+  memcpy(entry, (const void*)&address, sizeof address);
+  return 0;
+}
+
+int tl_driver_load(void) {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW);
+  if (!library) return tl_fail("no NVIDIA driver was found (libcuda.so.1)");
+  // cuda.h renames entry points to their current versions, so each name is expanded before it is quoted.
+#define QUOTE(name) #name
+#define ENTRY(name) {QUOTE(name), (void*)&tl_cu.name},
+  static const struct {
+    const char* name;
+    void* entry;
+  } entries[] = {TL_DRIVER_ENTRIES(ENTRY)};
+  for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
+    TL_TRY(resolve(library, entries[i].name, entries[i].entry));
+  }
+  return TL_CU(cuInit, 0);
+}
+
+int tl_driver_check(CUresult result, const char* what) {
+  if (result == CUDA_SUCCESS) return 0;
+  const char* text = NULL;
+  tl_cu.cuGetErrorString(result, &text);
+  return tl_fail("%s: %s (CUDA error %d)", what, text ? text : "unknown error", (int)result);
+}
+#endif

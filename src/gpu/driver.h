@@ -1,0 +1,56 @@
+// The CUDA driver, opened with dlopen so that one binary runs with or without it. Only src/gpu includes this file, and
+// only when TL_NO_CUDA is not defined; no_cuda.c stands in for those sources otherwise.
+#pragma once
+
+#include <cuda.h>
+
+#include "core/error.h"
+
+// To use another entry point, name it here.
+#define TL_DRIVER_ENTRIES(X)                     \
+  X(cuInit)                                      \
+  X(cuDriverGetVersion)                          \
+  X(cuGetErrorString)                            \
+  X(cuDeviceGet)                                 \
+  X(cuDeviceGetCount)                            \
+  X(cuDeviceGetName)                             \
+  X(cuDeviceGetAttribute)                        \
+  X(cuDeviceTotalMem)                            \
+  X(cuDevicePrimaryCtxRetain)                    \
+  X(cuCtxSetCurrent)                             \
+  X(cuCtxGetDevice)                              \
+  X(cuStreamCreate)                              \
+  X(cuStreamSynchronize)                         \
+  X(cuDeviceGetDefaultMemPool)                   \
+  X(cuMemPoolSetAttribute)                       \
+  X(cuMemPoolGetAttribute)                       \
+  X(cuMemPoolTrimTo)                             \
+  X(cuMemAllocAsync)                             \
+  X(cuMemFreeAsync)                              \
+  X(cuMemcpyHtoDAsync)                           \
+  X(cuMemcpyDtoHAsync)                           \
+  X(cuModuleLoadData)                            \
+  X(cuModuleGetFunction)                         \
+  X(cuFuncGetAttribute)                          \
+  X(cuFuncSetAttribute)                          \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(cuOccupancyMaxActiveClusters)                \
+  X(cuLaunchKernelEx)                            \
+  X(cuTensorMapEncodeTiled)
+
+typedef struct {
+#define TL_DRIVER_FIELD(name) __typeof__(name)* name;  // NOLINT(bugprone-macro-parentheses): a declarator
+  TL_DRIVER_ENTRIES(TL_DRIVER_FIELD)
+#undef TL_DRIVER_FIELD
+} tl_driver;
+
+// Filled by tl_driver_load, which tl_gpu_open calls.
+extern tl_driver tl_cu;
+
+int tl_driver_load(void);
+
+// Returns 0 for success, or fails with "`what`: the driver's description".
+int tl_driver_check(CUresult result, const char* what);
+
+// Calls an entry point, as in TL_TRY(TL_CU(cuStreamSynchronize, stream)).
+#define TL_CU(name, ...) tl_driver_check(tl_cu.name(__VA_ARGS__), #name)

@@ -1,0 +1,93 @@
+// Reading and writing one element of any dtype as a double. The 16-bit formats are converted in software, so the host
+// and the device give the same bits.
+#pragma once
+
+#include "core/types.h"
+
+enum { TL_BF16_FRACTION_BITS = 7, TL_F16_FRACTION_BITS = 10 };
+
+typedef union {
+  double value;
+  uint64_t bits;
+} tl_f64_bits;
+
+typedef union {
+  float value;
+  uint32_t bits;
+} tl_f32_bits;
+
+TL_SHARED int tl_dtype_size(tl_dtype dtype) {
+  switch (dtype) {
+    case TL_BF16:
+    case TL_F16: return 2;
+    case TL_F32:
+    case TL_I32: return 4;
+    case TL_F64:
+    case TL_I64: return 8;
+    default: return (int)sizeof(tl_expected);
+  }
+}
+
+TL_SHARED double tl_widen_bf16(uint16_t bits) {
+  tl_f32_bits wide;
+  wide.bits = (uint32_t)bits << 16;
+  return wide.value;
+}
+
+// Puts the fields in a double's places; the multiplication corrects the bias, for subnormals too.
+TL_SHARED double tl_widen_f16(uint16_t bits) {
+  tl_f64_bits wide;
+  wide.bits = (uint64_t)(bits & 0x8000) << 48 | (uint64_t)(bits & 0x7fff) << 42;
+  if ((bits & 0x7c00) == 0x7c00) wide.bits |= 0x7ffULL << 52;
+  return wide.value * 0x1p1008;
+}
+
+// The nearest 16-bit float with this many fraction bits, ties to even.
+TL_SHARED uint16_t tl_narrow(double value, int fraction_bits) {
+  tl_f64_bits wide;
+  wide.value = value;
+  const uint64_t sign = wide.bits >> 48 & 0x8000, magnitude = wide.bits << 1 >> 1, one = 1ULL << 52;
+  const int top_exponent = 0x7fff >> fraction_bits;
+  const int exponent = (int)(magnitude >> 52) - 1023 + top_exponent / 2;
+  if (magnitude > 0x7ffULL << 52) return 0x7fff;
+  if (exponent >= top_exponent) return (uint16_t)(sign | (uint64_t)top_exponent << fraction_bits);
+  if (exponent < -fraction_bits) return (uint16_t)sign;
+
+  const int dropped = 52 - fraction_bits + (exponent < 1 ? 1 - exponent : 0);
+  const uint64_t significand = (magnitude & (one - 1)) | one;
+  const uint64_t kept = (significand + (1ULL << (dropped - 1)) - 1 + (significand >> dropped & 1)) >> dropped;
+  // The leading one of `kept`, and any carry from the rounding, add to the exponent field.
+  return (uint16_t)(sign | (((uint64_t)(exponent < 1 ? 0 : exponent - 1) << fraction_bits) + kept));
+}
+
+// Truncates towards zero and saturates at -largest - 1 and `largest`. NaN gives 0.
+TL_SHARED int64_t tl_truncate(double value, int64_t largest) {
+  if (value >= (double)largest) return largest;
+  if (value > (double)(-largest - 1)) return (int64_t)value;
+  return value < 0 ? -largest - 1 : 0;
+}
+
+TL_SHARED double tl_get(const void* data, tl_dtype dtype, int64_t index) {
+  switch (dtype) {
+    case TL_BF16: return tl_widen_bf16(((const uint16_t*)data)[index]);
+    case TL_F16: return tl_widen_f16(((const uint16_t*)data)[index]);
+    case TL_F32: return ((const float*)data)[index];
+    case TL_F64: return ((const double*)data)[index];
+    case TL_I32: return ((const int32_t*)data)[index];
+    case TL_I64: return (double)((const int64_t*)data)[index];
+    default: return ((const tl_expected*)data)[index].value;
+  }
+}
+
+// Rounds once to the dtype. Only TL_EXPECTED keeps `slack`.
+TL_SHARED void tl_put(void* data, tl_dtype dtype, int64_t index, double value, double slack) {
+  switch (dtype) {
+    case TL_BF16: ((uint16_t*)data)[index] = tl_narrow(value, TL_BF16_FRACTION_BITS); break;
+    case TL_F16: ((uint16_t*)data)[index] = tl_narrow(value, TL_F16_FRACTION_BITS); break;
+    case TL_F32: ((float*)data)[index] = (float)value; break;
+    case TL_F64: ((double*)data)[index] = value; break;
+    case TL_I32: ((int32_t*)data)[index] = (int32_t)tl_truncate(value, 0x7fffffff); break;
+    case TL_I64: ((int64_t*)data)[index] = tl_truncate(value, 0x7fffffffffffffff); break;
+    default: ((tl_expected*)data)[index].value = value; ((tl_expected*)data)[index].slack = slack;
+  }
+}
