@@ -7,7 +7,7 @@ CFLAGS ?= -O2 -g
 
 MAKEFLAGS += -j$(shell nproc) --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
-.PHONY: all run test test-gpu clean FORCE
+.PHONY: all run test test-gpu lint lint-format lint-c lint-lua lint-types format clean FORCE
 
 find = $(sort $(shell find $1 -type f -name '$2' 2>/dev/null))
 # Replaces the target with $@.new only if they differ, so that what depends on it is not rebuilt for nothing.
@@ -18,7 +18,7 @@ all: $(TILUA)
 
 # ---- Libraries: DEPS_CFLAGS, DEPS_LIBS and DEPS_LUA say where they are.
 
-ifneq ($(filter-out clean test-gpu,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out clean test-gpu format lint-format lint-lua lint-types,$(or $(MAKECMDGOALS),all)),)
 include build/deps.mk
 endif
 
@@ -111,6 +111,34 @@ test: $(TILUA)
 # Builds nothing, so it works where only the binary and the tests were copied. Without a GPU it fails.
 test-gpu:
 	TILUA_DEVICE=$${TILUA_DEVICE:-gpu} $(PROVE) $(TESTS)
+
+# ---- Linting
+
+FORMATTED = $(foreach pattern,*.c *.h *.cu *.cuh,$(call find,src experiments tests,$(pattern)))
+
+lint: lint-format lint-c lint-lua lint-types
+
+lint-format:
+	@clang-format --dry-run --Werror $(FORMATTED)
+
+format:
+	@clang-format -i $(FORMATTED)
+
+lint-c: $(OBJECTS:.o=.tidy)
+
+# The object file stands for the source and the headers that it includes.
+$(BUILD)/obj/%.tidy: $(BUILD)/obj/%.o .clang-tidy
+	@echo "TIDY  src/$*.c"
+	@clang-tidy --quiet src/$*.c -- $(HOST_CFLAGS) > $@ 2>&1 || { cat $@; exit 1; }
+
+lint-lua:
+	@luacheck --quiet $(call find,lua experiments tests,*.lua) $(call find,tests,*.t)
+
+lint-types:
+	@mkdir -p build/types
+	@lua-language-server --check lua --configpath '$(CURDIR)/.luarc.json' --checklevel Warning \
+	  --logpath '$(CURDIR)/build/types' --metapath '$(CURDIR)/build/types/meta' > build/types/report \
+	  || { tr '\r' '\n' < build/types/report | grep -Ev '^[ >=]*([0-9]+/[0-9]+.*)?$$'; exit 1; }
 
 clean:
 	rm -rf build
