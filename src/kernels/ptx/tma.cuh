@@ -1,0 +1,50 @@
+// The tensor memory accelerator: one thread moves a box between global and shared memory.
+#pragma once
+
+#include "gpu/tensor_map.h"
+#include "kernels/ptx/common.cuh"
+
+// Coordinates in a map of rank 4, the contiguous axis first.
+struct BoxOrigin {
+  int x, y, z, w;
+};
+
+TL_DEVICE void tma_prefetch_map(const tl_tensor_map* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
+
+// The box's bytes, zero-filled ones included, count at `barrier`.
+TL_DEVICE void tma_load(uint32_t to, const tl_tensor_map* map, BoxOrigin at, uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], [%6];"
+      :
+      : "r"(to), "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(barrier)
+      : "memory");
+}
+
+// Delivers the box to the same address, and counts it at the same barrier, in each block whose bit is set in `ranks`.
+TL_DEVICE void tma_multicast(uint32_t to, const tl_tensor_map* map, BoxOrigin at, uint32_t barrier, uint16_t ranks) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;"
+      :
+      : "r"(to), "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(barrier), "h"(ranks)
+      : "memory");
+}
+
+TL_DEVICE void tma_store(const tl_tensor_map* map, BoxOrigin at, uint32_t from) {
+  asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];"
+               :
+               : "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(from)
+               : "memory");
+}
+
+// Closes a group of this thread's stores.
+TL_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Waits until all but the newest `Pending` groups have read their shared memory.
+template <int Pending>
+TL_DEVICE void tma_store_wait() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+// Stands between ordinary writes to shared memory and TMA or wgmma reading them.
+TL_DEVICE void async_proxy_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
