@@ -24,6 +24,7 @@ export("tilua.help", "help")
 -- Products and chains
 
 -- Softmax, layouts and sparse tensors
+export_as("layout", "tilua.layout")
 
 -- Checking, timing and tuning
 

@@ -85,4 +85,21 @@ function options.typed(op, name, value, kind)
   return value
 end
 
+---Returns `value` as a Lua number if it is nil or a whole number from `least` to `most`.
+---@param op string
+---@param name string
+---@param value any
+---@param least number
+---@param most? number
+---@return integer?
+function options.integer(op, name, value, least, most)
+  if value == nil then return nil end
+  local number = (type(value) == "number" or type(value) == "cdata") and tonumber(value)
+  if not number or number % 1 ~= 0 or number < least or number > (most or 2 ^ 53) then
+    local range = most and ("from %d to %d"):format(least, most) or ("of at least %d"):format(least)
+    errors.raise("%s: %s must be a whole number %s, got %s", op, name, range, errors.describe(value))
+  end
+  return number
+end
+
 return options

@@ -1,0 +1,105 @@
+-- `T.layout`: the attention patterns, and layouts made at random or from functions, strings, positions and tensors.
+local arguments = require "tilua.layout.arguments"
+local errors = require "tilua.errors"
+local layout = require "tilua.layout.layout"
+local options = require "tilua.options"
+local patterns = require "tilua.layout.patterns"
+local sampler = require "tilua.layout.sampler"
+
+local constructors = {}
+
+for name, pattern in pairs(patterns) do constructors[name] = pattern end
+
+---@param op string
+---@param given table
+---@return LayoutSize
+local function read_size(op, given)
+  local block = arguments.block(op, given.block)
+  local size = {
+    block = block,
+    heads = arguments.heads(op, given.heads),
+    block_rows = arguments.blocks_in(op, "rows", given.rows, block),
+    block_cols = arguments.blocks_in(op, "cols", given.cols, block),
+  }
+  layout.check_size(op, size)
+  return size
+end
+
+local read_random = options.reader("layout.random", { "rows", "cols", "block", "heads", "density", "seed" })
+
+---@param given table
+---@return Layout
+function constructors.random(given)
+  local op = "layout.random"
+  given = read_random(given)
+  local size, density = read_size(op, given), given.density
+  if not (type(density) == "number" and density >= 0 and density <= 1) then
+    errors.raise("%s: density must be a number from 0 to 1, got %s", op, errors.describe(density))
+  end
+  local area, sample = size.block_rows * size.block_cols, sampler(op, given.seed)
+  local count = math.floor(density * area + 0.5)
+  layout.check_count(op, count * size.heads)
+  return layout.from_positions(op, size, function() return sample(count, area) end)
+end
+
+local read_function = options.reader("layout.from_function", { "rows", "cols", "block", "heads", "keep" })
+
+---@param given table
+---@return Layout
+function constructors.from_function(given)
+  local op = "layout.from_function"
+  given = read_function(given)
+  local size, wanted = read_size(op, given), given.keep
+  if type(wanted) ~= "function" then
+    errors.raise("%s: keep must be a function of (h, r, c), got %s", op, errors.describe(wanted))
+  end
+  return layout.build(op, size, function(keep, h, r)
+    for c = 0, size.block_cols - 1 do
+      local answer = wanted(h, r, c)
+      if answer and answer ~= 0 then keep(c, c + 1) end
+    end
+  end)
+end
+
+---@param op string
+---@param head any
+---@param h integer
+---@param size LayoutSize
+local function check_strings(op, head, h, size)
+  if type(head) ~= "table" or #head ~= size.block_rows then
+    errors.raise("%s: head %d must be a list of %d strings, like head 0", op, h, size.block_rows)
+  end
+  for r = 0, size.block_rows - 1 do
+    local row = head[r + 1]
+    if type(row) ~= "string" or row:find "[^01]" then
+      errors.raise("%s: row %d of head %d must be a string of 0 and 1, got %s", op, r, h, errors.describe(row))
+    elseif #row ~= size.block_cols then
+      errors.raise("%s: row %d of head %d has %d blocks, but the first row has %d", op, r, h, #row, size.block_cols)
+    end
+  end
+end
+
+local read_strings = options.reader("layout.from_strings", { "block" })
+
+---@param rows string[]|string[][]
+---@param o? { block: integer? }
+---@return Layout
+function constructors.from_strings(rows, o)
+  local op = "layout.from_strings"
+  if errors.describe(rows) ~= "a table" or #rows == 0 and next(rows) then
+    errors.raise('%s: expected a list of strings such as { "110", "011" }, got %s', op, errors.describe(rows))
+  end
+  local heads = type(rows[1]) == "table" and rows or { rows } --[[@as string[][] ]]
+  local size = {
+    block = arguments.block(op, read_strings(o).block),
+    heads = #heads,
+    block_rows = #heads[1],
+    block_cols = type(heads[1][1]) == "string" and #heads[1][1] or 0,
+  }
+  for h = 0, size.heads - 1 do check_strings(op, heads[h + 1], h, size) end
+  return layout.build(op, size, function(keep, h, r)
+    for from, to in heads[h + 1][r + 1]:gmatch "()1+()" do keep(from - 1, to - 1) end
+  end)
+end
+
+return constructors
