@@ -3,6 +3,8 @@
 #pragma once
 
 #include "core/error.h"
+#include "core/files.h"
 #include "core/types.h"
 #include "embedded.h"
 #include "gpu/device.h"
+#include "gpu/nvtx.h"
