@@ -2,9 +2,13 @@
 // FFI declarations, so the headers below hold plain declarations only, and include no system header themselves.
 #pragma once
 
+#include "core/buffer.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "core/types.h"
 #include "embedded.h"
 #include "gpu/device.h"
+#include "gpu/memory.h"
 #include "gpu/nvtx.h"
+#include "gpu/trace.h"
+#include "ops/glue/glue.h"

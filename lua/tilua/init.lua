@@ -20,6 +20,12 @@ export_as("build", "tilua.native", "build")
 export("tilua.help", "help")
 
 -- Tensors, random numbers and files
+export("tilua.tensor.create", "empty", "zeros", "ones", "full", "tensor")
+export("tilua.random", "randn", "rand", "randint", "seed")
+export_as("index_add", "tilua.glue.index_add")
+export("tilua.storage", "memory")
+export("tilua.device", "synchronize")
+export_as("device", "tilua.device", "default")
 
 -- Products and chains
 

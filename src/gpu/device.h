@@ -9,7 +9,12 @@ typedef struct {
   int32_t sms;           // multiprocessors
   int32_t shared_bytes;  // the most shared memory that one block can have
   int64_t l2_bytes, memory_bytes;
+  int32_t ordinal;
+  int32_t driver_version;  // the newest CUDA that the driver supports: 13000 for 13.0
 } tl_gpu_info;
+
+// How many cards are visible; 0 without a driver. Opens none.
+int tl_gpu_count(void);
 
 // Loads the driver and opens the card with this ordinal. Fails, saying why, without a driver, a card or built kernels.
 int tl_gpu_open(int ordinal);

@@ -16,7 +16,7 @@ static int resolve(void* library, const char* name, void* entry) {
 int tl_driver_load(void) {
   void* library = dlopen("libcuda.so.1", RTLD_NOW);
   if (!library) return tl_fail("no NVIDIA driver was found (libcuda.so.1)");
-  // cuda.h renames entry points to their current versions, so each name is expanded before it is quoted.
+    // cuda.h renames entry points to their current versions, so each name is expanded before it is quoted.
 #define QUOTE(name) #name
 #define ENTRY(name) {QUOTE(name), (void*)&tl_cu.name},
   static const struct {

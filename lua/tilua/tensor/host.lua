@@ -1,0 +1,102 @@
+-- Moving elements between tensors and the host's memory. These are not ops: no mode of the dispatcher sees them, and
+-- they take effect at once even while a timer records.
+local ffi = require "ffi"
+local dispatch = require "tilua.dispatch"
+local native = require "tilua.native"
+local pointwise = require "tilua.glue.pointwise"
+local storage = require "tilua.storage"
+local tensor = require "tilua.tensor"
+
+local C = native.C
+local double_pointer = ffi.typeof "double*"
+
+local host = {}
+
+---Tells whoever watches that a user's call is about to touch a tensor from the host. A timer refuses.
+---@param op string
+---@param direction "read"|"write"
+function host.announce(op, direction)
+  if storage.hooks.transfer then storage.hooks.transfer(op, direction) end
+end
+
+---Overwrites the contiguous t with the host's bytes.
+---@param t Tensor
+---@param pointer any
+function host.upload(t, pointer)
+  if t.device == "gpu" then
+    native.check(C.tl_gpu_upload(tensor.pointer(t), pointer, tensor.bytes(t)), "upload")
+  else
+    ffi.copy(tensor.pointer(t), pointer, tensor.bytes(t))
+  end
+  t.storage.version = t.storage.version + 1
+end
+
+---A new tensor of the host's bytes.
+---@param pointer any
+---@param dims integer[]
+---@param element Dtype
+---@param where Device
+---@return Tensor
+function host.from_memory(pointer, dims, element, where)
+  local t = tensor.allocate(dims, element, where)
+  host.upload(t, pointer)
+  return t
+end
+
+---Converts on the tensor's own device, whatever backend T.with has chosen.
+---@param t Tensor
+---@param element? Dtype
+---@return Tensor
+local function contiguous(t, element)
+  if tensor.is_contiguous(t) and (element or t.dtype) == t.dtype then return t end
+  local copy = tensor.allocate(t.dims, element or t.dtype, t.device)
+  local call = pointwise.call("copy", copy, t)
+  dispatch.launch(call, { backend = t.device == "gpu" and "portable" or "reference" })
+  return copy
+end
+
+---t's elements, contiguous, on a device; t itself if it is that already. Any conversion is done on the CPU.
+---@param t Tensor
+---@param where Device
+---@param element? Dtype default: t's
+---@return Tensor
+function host.move(t, where, element)
+  if t.device == where then return contiguous(t, element) end
+  local source = contiguous(t, where == "gpu" and element or nil)
+  local moved = tensor.allocate(t.dims, source.dtype, where)
+  local transfer = where == "gpu" and C.tl_gpu_upload or C.tl_gpu_download
+  native.check(transfer(tensor.pointer(moved), tensor.pointer(source), tensor.bytes(source)), "transfer")
+  tensor.keep(source)
+  return contiguous(moved, element)
+end
+
+---A new tensor of the numbers in a flat list.
+---@param list number[]
+---@param element Dtype
+---@param where Device
+---@param dims? integer[] default: one axis
+---@return Tensor
+function host.from_list(list, element, where, dims)
+  local doubles = tensor.allocate(dims or { #list }, "f64", "cpu")
+  local data = ffi.cast(double_pointer, tensor.pointer(doubles))
+  for i = 1, #list do data[i - 1] = list[i] end
+  return host.move(doubles, where, element)
+end
+
+---t's elements in row-major order, as a flat list.
+---@param op string
+---@param t Tensor
+---@return number[]
+function host.read(op, t)
+  host.announce(op, "read")
+  local doubles, list = host.move(t, "cpu", "f64"), {}
+  local data = ffi.cast(double_pointer, tensor.pointer(doubles))
+  for i = 1, tensor.count(t) do
+    local value = data[i - 1]
+    list[i] = value == value and value or 0 / 0 -- LuaJIT would take some NaNs for references to its own objects
+  end
+  tensor.keep(doubles)
+  return list
+end
+
+return host

@@ -1,0 +1,105 @@
+-- Views: other shapes and strides over the same memory.
+local errors = require "tilua.errors"
+local shape = require "tilua.shape"
+local tensor = require "tilua.tensor"
+
+local views = {}
+
+---Swaps the last two axes.
+---@param t Tensor
+---@return Tensor
+function views.t(t)
+  local rank = #tensor.expect("t", "self", t).dims
+  if rank < 2 then errors.raise("t: needs two axes to swap, and the shape is %s", shape.format(t.dims)) end
+  local dims, steps = shape.copy(t.dims), shape.copy(t.steps)
+  dims[rank], dims[rank - 1] = dims[rank - 1], dims[rank]
+  steps[rank], steps[rank - 1] = steps[rank - 1], steps[rank]
+  return tensor.view(t, dims, steps)
+end
+
+---@param t Tensor
+---@param ... integer|integer[] the axes in their new order, or one list of them
+---@return Tensor
+function views.permute(t, ...)
+  local rank, order, count = #tensor.expect("permute", "self", t).dims, { ... }, select("#", ...)
+  if count == 1 and shape.list_length(order[1]) then order, count = order[1], #order[1] end
+  if count ~= rank then
+    errors.raise("permute: the shape %s needs %d axes, got %d", shape.format(t.dims), rank, count)
+  end
+  local dims, steps, seen = {}, {}, {}
+  for i = 1, rank do
+    local axis = shape.whole("permute", "an axis", order[i], 0, rank - 1)
+    if seen[axis] then errors.raise("permute: axis %d is named twice; name each of 0 to %d once", axis, rank - 1) end
+    seen[axis], dims[i], steps[i] = true, t.dims[axis + 1], t.steps[axis + 1]
+  end
+  return tensor.view(t, dims, steps)
+end
+
+---@param range any
+---@param axis integer from 0
+---@param size integer
+---@return integer from
+---@return integer to
+local function parse_range(range, axis, size)
+  if range == nil then return 0, size end
+  local length = shape.list_length(range)
+  if not length or length > 2 then
+    errors.raise("slice: the range of axis %d must be {from, to}, {from} or {}, got %s", axis, errors.describe(range))
+  end
+  local from = length > 0 and shape.whole("slice", "the start on axis " .. axis, range[1], 0, size) or 0
+  return from, length > 1 and shape.whole("slice", "the end on axis " .. axis, range[2], from, size) or size
+end
+
+---@param t Tensor
+---@param ... integer[]? a half-open range for each leading axis
+---@return Tensor
+function views.slice(t, ...)
+  local rank, count = #tensor.expect("slice", "self", t).dims, select("#", ...)
+  if count > rank then errors.raise("slice: got %d ranges for the shape %s", count, shape.format(t.dims)) end
+  local ranges, dims, offset = { ... }, {}, t.offset
+  for axis = 1, rank do
+    local from, to = parse_range(ranges[axis], axis - 1, t.dims[axis])
+    dims[axis], offset = to - from, offset + from * t.steps[axis]
+  end
+  return tensor.view(t, dims, t.steps, shape.count(dims) > 0 and offset or t.offset)
+end
+
+---The strides that show t's elements, in order, as `dims`; nil if there are none. From the last axis on, the new axes
+---use up a run of evenly spaced elements, which grows by t's next axis whenever it is too short.
+---@param t Tensor
+---@param dims integer[]
+---@return integer[]?
+local function reshaped_steps(t, dims)
+  local steps, next_axis, run, step = shape.copy(dims), #t.dims, 1, 1
+  for axis = #dims, 1, -1 do
+    while run % dims[axis] ~= 0 do
+      local size, stride = t.dims[next_axis], t.steps[next_axis]
+      if run == 1 then step = stride elseif size > 1 and stride ~= step * run then return nil end
+      run, next_axis = run * size, next_axis - 1
+    end
+    steps[axis], run, step = step, run / dims[axis], step * dims[axis]
+  end
+  return steps
+end
+
+---@param t Tensor
+---@param given integer[]
+---@param extra nil
+---@return Tensor
+function views.reshape(t, given, extra)
+  tensor.expect("reshape", "self", t)
+  if extra ~= nil then errors.raise("reshape: the shape must be one list, as in t:reshape {2, 3}") end
+  local dims = shape.parse("reshape", given)
+  if shape.count(dims) ~= tensor.count(t) then
+    errors.raise("reshape: the shape %s has %.0f elements, and %s has %.0f", shape.format(t.dims), tensor.count(t),
+      shape.format(dims), shape.count(dims))
+  end
+  local steps = tensor.is_contiguous(t) and shape.contiguous_steps(dims) or reshaped_steps(t, dims)
+  if not steps then
+    errors.raise("reshape: no view of the shape %s with strides %s has the shape %s; call t:contiguous() first",
+      shape.format(t.dims), shape.format(t.steps), shape.format(dims))
+  end
+  return tensor.view(t, dims, steps --[[@as integer[] ]])
+end
+
+return views

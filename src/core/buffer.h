@@ -1,0 +1,21 @@
+// The memory behind tensors, on either device, and the count of it.
+#pragma once
+
+#include "core/types.h"
+
+// `data` is 256-byte aligned, and readable up to the next multiple of 16 bytes. A zeroed buffer holds nothing.
+typedef struct {
+  char* data;
+  int64_t bytes;
+  tl_device device;
+} tl_buffer;
+
+// A shortage is not a failure: it leaves buffer->data NULL.
+int tl_buffer_allocate(tl_buffer* buffer, tl_device device, int64_t bytes);
+
+// Harmless on a buffer that holds nothing.
+void tl_buffer_release(tl_buffer* buffer);
+
+// The bytes in all buffers on a device, and the most that it could hold.
+int64_t tl_live_bytes(tl_device device);
+int64_t tl_capacity_bytes(tl_device device);

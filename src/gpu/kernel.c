@@ -1,0 +1,95 @@
+#ifndef TL_NO_CUDA
+#include "gpu/kernel.h"
+
+#include <stdio.h>
+
+#include "gpu/device.h"
+#include "gpu/launch.h"
+#include "gpu/trace.h"
+
+enum { PORTABLE_CLUSTER = 8 };
+
+typedef struct {
+  CUlaunchConfig config;
+  CUlaunchAttribute attributes[2];
+} driver_launch;
+
+static tl_trace* current_trace;
+
+void tl_gpu_trace(tl_trace* trace) { current_trace = trace; }
+
+static int64_t volume(const uint32_t sizes[3]) { return (int64_t)sizes[0] * sizes[1] * sizes[2]; }
+
+// A function must opt in to much shared memory and to large clusters.
+static int opt_in(tl_kernel* kernel, const tl_geometry* geometry) {
+  if (geometry->shared > kernel->shared_allowed) {
+    if (TL_CU(cuFuncSetAttribute, kernel->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+              (int)geometry->shared)) {
+      return tl_fail("%s asks for %u bytes of dynamic shared memory, and a block can have %d in all: %s", kernel->name,
+                     geometry->shared, tl_gpu()->shared_bytes, tl_error());
+    }
+    kernel->shared_allowed = geometry->shared;
+  }
+  if (volume(geometry->cluster) > PORTABLE_CLUSTER && !kernel->large_clusters_allowed) {
+    TL_TRY(TL_CU(cuFuncSetAttribute, kernel->function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
+    kernel->large_clusters_allowed = true;
+  }
+  return 0;
+}
+
+static void translate(driver_launch* launch, const tl_geometry* geometry, const uint32_t grid[3]) {
+  const uint32_t *block = geometry->block, *cluster = geometry->cluster;
+  unsigned count = 0;
+  if (volume(cluster) > 1) {
+    launch->attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                                      .value.clusterDim = {cluster[0], cluster[1], cluster[2]}};
+  }
+  if (geometry->early && tl_gpu()->capability >= 90) {
+    launch->attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                                      .value.programmaticStreamSerializationAllowed = 1};
+  }
+  launch->config = (CUlaunchConfig){grid[0],  grid[1],          grid[2],         block[0],           block[1],
+                                    block[2], geometry->shared, tl_gpu_stream(), launch->attributes, count};
+}
+
+int tl_kernel_resident_blocks(tl_kernel* kernel, const tl_geometry* geometry, int* blocks) {
+  TL_TRY(opt_in(kernel, geometry));
+  const int cluster = (int)volume(geometry->cluster);
+  int count = 0;
+  if (cluster > 1) {
+    driver_launch launch;
+    translate(&launch, geometry, geometry->cluster);
+    launch.config.numAttrs = 1;  // the cluster alone
+    launch.config.hStream = NULL;
+    TL_TRY(TL_CU(cuOccupancyMaxActiveClusters, &count, kernel->function, &launch.config));
+  } else {
+    TL_TRY(TL_CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &count, kernel->function, (int)volume(geometry->block),
+                 geometry->shared));
+  }
+  *blocks = count * (cluster > 1 ? cluster : tl_gpu()->sms);
+  return 0;
+}
+
+static int record(tl_trace* trace, tl_kernel* kernel, const tl_geometry* geometry) {
+  if (trace->count++ >= TL_TRACE_CAPACITY) return 0;
+  tl_traced_launch* entry = &trace->launches[trace->count - 1];
+  snprintf(entry->kernel, sizeof entry->kernel, "%s", kernel->name);
+  entry->grid = volume(geometry->grid);
+  entry->block = (int32_t)volume(geometry->block);
+  entry->cluster = (int32_t)volume(geometry->cluster);
+  TL_TRY(TL_CU(cuFuncGetAttribute, &entry->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel->function));
+  TL_TRY(TL_CU(cuFuncGetAttribute, &entry->shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel->function));
+  entry->shared += (int32_t)geometry->shared;
+  return tl_kernel_resident_blocks(kernel, geometry, &entry->resident);
+}
+
+int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** arguments) {
+  TL_TRY(opt_in(kernel, geometry));
+  driver_launch launch;
+  translate(&launch, geometry, geometry->grid);
+  if (tl_driver_check(tl_cu.cuLaunchKernelEx(&launch.config, kernel->function, arguments, NULL), kernel->name)) {
+    return tl_fail("launching %s", tl_error());
+  }
+  return current_trace ? record(current_trace, kernel, geometry) : 0;
+}
+#endif

@@ -1,0 +1,34 @@
+// Stands in for this directory in a build without the CUDA toolkit. No GPU ever opens, so nothing reaches the rest.
+#include "core/error.h"
+#include "gpu/device.h"
+#include "gpu/launch.h"
+#include "gpu/memory.h"
+#include "gpu/tensor_map.h"
+#include "gpu/trace.h"
+
+#ifdef TL_NO_CUDA
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter)
+
+static int absent(void) { return tl_fail("this build has no kernels: nvcc was not found when it was made"); }
+
+int tl_gpu_count(void) { return 0; }
+int tl_gpu_open(int ordinal) { return absent(); }
+const tl_gpu_info* tl_gpu(void) { return NULL; }
+int tl_gpu_synchronize(void) { return 0; }
+
+int tl_gpu_launch(const tl_launch* launch, const void* params) { return absent(); }
+int tl_gpu_resident_blocks(const tl_launch* launch, int* blocks) { return absent(); }
+void* tl_gpu_stream(void) { return NULL; }
+void tl_gpu_trace(tl_trace* trace) {}
+int tl_tensor_map_encode(tl_tensor_map* map, const tl_tensor_map_spec* spec) { return absent(); }
+
+int tl_gpu_pool_usage(tl_pool_usage* usage) { return absent(); }
+int tl_gpu_pool_trim(void) { return absent(); }
+int tl_gpu_upload(void* device, const void* host, int64_t bytes) { return absent(); }
+int tl_gpu_download(void* host, const void* device, int64_t bytes) { return absent(); }
+int tl_gpu_allocate(void** data, int64_t bytes) { return absent(); }
+void tl_gpu_free(void* data) {}
+
+// NOLINTEND(misc-unused-parameters, readability-non-const-parameter)
+#endif

@@ -1,0 +1,58 @@
+#ifndef TL_NO_CUDA
+#include "gpu/tensor_map.h"
+
+#include <string.h>
+
+#include "gpu/device.h"
+#include "gpu/driver.h"
+#include "reference/element.h"
+
+enum { MAX_RANK = 5 };
+
+static const CUtensorMapDataType DATA_TYPES[] = {
+    [TL_BF16] = CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, [TL_F16] = CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+    [TL_F32] = CU_TENSOR_MAP_DATA_TYPE_FLOAT32,   [TL_F64] = CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
+    [TL_I32] = CU_TENSOR_MAP_DATA_TYPE_INT32,     [TL_I64] = CU_TENSOR_MAP_DATA_TYPE_INT64};
+
+static CUtensorMapSwizzle swizzle_mode(int bytes) {
+  switch (bytes) {
+    case 32: return CU_TENSOR_MAP_SWIZZLE_32B;
+    case 64: return CU_TENSOR_MAP_SWIZZLE_64B;
+    case 128: return CU_TENSOR_MAP_SWIZZLE_128B;
+    default: return CU_TENSOR_MAP_SWIZZLE_NONE;
+  }
+}
+
+// The driver says only "invalid argument", so the message lists what it was given.
+static int refuse(const tl_tensor_map_spec* spec) {
+  tl_fail("%s; address %p, swizzle %d", tl_error(), spec->data, spec->swizzle);
+  for (int axis = 0; axis < spec->rank; axis++) {
+    tl_fail("%s; axis %d has size %lld, stride %lld, box %d", tl_error(), axis, (long long)spec->sizes[axis],
+            axis > 0 ? (long long)spec->strides[axis] : 1, spec->box[axis]);
+  }
+  return -1;
+}
+
+int tl_tensor_map_encode(tl_tensor_map* map, const tl_tensor_map_spec* spec) {
+  if (!tl_gpu()) return tl_fail("no GPU is open");
+  if (spec->rank < 1 || spec->rank > MAX_RANK) return tl_fail("a tensor map has 1 to 5 axes, not %d", spec->rank);
+  if (spec->dtype == TL_EXPECTED) return tl_fail("a tensor map cannot hold expected values");
+  cuuint64_t sizes[MAX_RANK], byte_strides[MAX_RANK];
+  cuuint32_t box[MAX_RANK];
+  const cuuint32_t every_element[MAX_RANK] = {1, 1, 1, 1, 1};
+  for (int axis = 0; axis < MAX_RANK; axis++) {
+    sizes[axis] = (cuuint64_t)spec->sizes[axis];
+    byte_strides[axis] = (cuuint64_t)spec->strides[axis] * (cuuint64_t)tl_dtype_size(spec->dtype);
+    box[axis] = (cuuint32_t)spec->box[axis];
+  }
+  CUtensorMap encoded;  // aligned as the driver's header asks, which `map` need not be
+  _Static_assert(sizeof encoded == sizeof *map, "tl_tensor_map stands for a CUtensorMap");
+  if (TL_CU(cuTensorMapEncodeTiled, &encoded, DATA_TYPES[spec->dtype], (cuuint32_t)spec->rank, spec->data, sizes,
+            byte_strides + 1, box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_mode(spec->swizzle),
+            CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)) {
+    return refuse(spec);
+  }
+  memcpy(map, &encoded, sizeof *map);
+  return 0;
+}
+#endif

@@ -1,0 +1,9 @@
+// For kernels that give each thread one piece of work.
+#pragma once
+
+#include "kernels/glue/geometry.h"
+#include "kernels/ptx/common.cuh"
+
+#define TL_GLUE_KERNEL extern "C" __global__ __launch_bounds__(TL_GLUE_THREADS) void
+
+static TL_DEVICE int64_t thread_number() { return int64_t{blockIdx.x} * TL_GLUE_THREADS + threadIdx.x; }

@@ -1,0 +1,49 @@
+// The small ops between kernels. Lua has validated the arguments: the tensors share a device and their shapes fit.
+// `reference` asks for the plain float64 form, which is the only one on the CPU.
+#pragma once
+
+#include "core/types.h"
+
+typedef enum {
+  TL_POINTWISE_COPY,
+  TL_POINTWISE_ADD,
+  TL_POINTWISE_SUBTRACT,
+  TL_POINTWISE_MULTIPLY,
+  TL_POINTWISE_DIVIDE,
+  TL_POINTWISE_NEGATE,
+  TL_POINTWISE_ABS
+} tl_pointwise_op;
+
+typedef enum { TL_REDUCE_SUM, TL_REDUCE_MAX, TL_REDUCE_MIN } tl_reduce_op;
+
+typedef struct {
+  tl_reduce_op op;
+  bool square;  // each element first
+  bool root;    // of the result
+} tl_reduction;
+
+typedef enum { TL_DRAW_NORMAL, TL_DRAW_UNIFORM, TL_DRAW_INTEGER } tl_distribution;
+
+// Element i of a draw depends on i and on these alone.
+typedef struct {
+  tl_distribution distribution;
+  uint64_t seed, stream;
+  double low, high;  // the least and the greatest value of a uniform or an integer draw
+  double scale;
+} tl_draw;
+
+#ifndef __CUDACC__
+// out = op(a, b), broadcast. `scalar` stands in for an operand that is NULL. A copy within a dtype keeps every bit.
+int tl_glue_pointwise(tl_pointwise_op op, const tl_view* out, const tl_view* a, const tl_view* b, double scalar,
+                      bool reference);
+
+// Reduces x (..., length) to out (..., parts): each part takes its share of the last axis.
+int tl_glue_reduce(const tl_reduction* reduction, const tl_view* out, const tl_view* x, bool reference);
+
+// out[r] = base[r] + the sum of src[table[i]] for table[r] <= i < table[r + 1], along the first axis.
+int tl_glue_index_add(const tl_view* out, const tl_view* base, const tl_view* src, const int64_t* table,
+                      bool reference);
+
+// Fills the contiguous `out`.
+int tl_glue_draw(const tl_draw* draw, const tl_view* out);
+#endif

@@ -1,0 +1,95 @@
+// Chooses the kernel for a copy, a fill or elementwise arithmetic.
+#include <float.h>
+#include <string.h>
+
+#include "ops/glue/launch.h"
+#include "reference/glue.h"
+
+enum { SHORTEST_RUN = 8 };  // below this many contiguous elements, chunks and tiles would be mostly empty
+
+static bool has_contiguous_rows(const tl_walk* walk) {
+  return walk->operands[0].strides[0] == 1 && walk->operands[1].strides[0] == 1 && walk->shape[0] >= SHORTEST_RUN;
+}
+
+static bool rows_are_aligned(const tl_walk* walk, const tl_walk_operand* operand) {
+  uint64_t bits = (uintptr_t)operand->data;
+  for (int axis = 1; axis < walk->rank; axis++)
+    bits |= (uint64_t)operand->strides[axis] * tl_dtype_size(operand->dtype);
+  return bits % TL_COPY_CHUNK == 0;
+}
+
+static int copy_rows(const tl_walk* walk) {
+  const tl_walk_operand *to = &walk->operands[0], *from = &walk->operands[1];
+  const int64_t size = tl_dtype_size(to->dtype), row_bytes = walk->shape[0] * size;
+  const bool aligned = rows_are_aligned(walk, to);
+  const int64_t chunks_per_row = tl_pieces(row_bytes + (aligned ? 0 : TL_COPY_CHUNK - size), TL_COPY_CHUNK);
+  const int64_t chunks = walk->count / walk->shape[0] * chunks_per_row;
+  const int64_t threads = tl_pieces(chunks, TL_COPY_CHUNKS_AT_ONCE);
+  if (walk->rank == 1 && aligned && rows_are_aligned(walk, from)) {
+    return tl_glue_launch("glue/copy", "copy_flat", threads, &(tl_flat_copy){to->data, from->data, row_bytes});
+  }
+  return tl_glue_launch("glue/copy", "copy_rows", threads, &(tl_row_copy){*walk, size, chunks_per_row, chunks});
+}
+
+// The slower axis along which the source is contiguous, or 0 if the transposing kernels do not apply.
+static int transposed_axis(const tl_walk* walk) {
+  const tl_walk_operand *to = &walk->operands[0], *from = &walk->operands[1];
+  if (to->strides[0] != 1 || walk->shape[0] < SHORTEST_RUN || tl_dtype_size(to->dtype) > 4) return 0;
+  for (int axis = 1; axis < walk->rank; axis++) {
+    if (from->strides[axis] == 1 && walk->shape[axis] >= SHORTEST_RUN) return axis;
+  }
+  return 0;
+}
+
+static int copy_transposed(tl_walk walk) {
+  tl_walk_swap_axes(&walk, 1, transposed_axis(&walk));
+  const int64_t matrices = walk.count / walk.shape[0] / walk.shape[1];
+  const int64_t tiles = tl_pieces(walk.shape[0], TL_TRANSPOSE_TILE) * tl_pieces(walk.shape[1], TL_TRANSPOSE_TILE);
+  const char* kernel = tl_dtype_size(walk.operands[0].dtype) == 2 ? "copy_transposed_16" : "copy_transposed_32";
+  return tl_glue_launch("glue/copy", kernel, matrices * tiles * TL_GLUE_THREADS, &walk);
+}
+
+// A fill is rounded here, once. Arithmetic rounds its scalar to f32, so that must not overflow or vanish.
+static bool prepare_scalar(tl_pointwise_problem* problem) {
+  if (problem->op == TL_POINTWISE_COPY) {
+    const tl_dtype dtype = problem->walk.operands[0].dtype;
+    if (dtype == TL_BF16) problem->scalar = tl_widen_bf16(tl_narrow(problem->scalar, TL_BF16_FRACTION_BITS));
+    if (dtype == TL_F16) problem->scalar = tl_widen_f16(tl_narrow(problem->scalar, TL_F16_FRACTION_BITS));
+    return true;
+  }
+  const double magnitude = tl_magnitude(problem->scalar);
+  return magnitude == 0 || (magnitude >= FLT_MIN && magnitude <= FLT_MAX);
+}
+
+static int run_on_gpu(tl_pointwise_problem* problem, bool reference) {
+  const tl_walk* walk = &problem->walk;
+  if (!reference && tl_moves_bits(problem)) {
+    if (has_contiguous_rows(walk)) return copy_rows(walk);
+    if (transposed_axis(walk)) return copy_transposed(*walk);
+  } else if (!reference && tl_walk_fits_f32(walk) && prepare_scalar(problem)) {
+    return tl_glue_launch("glue/arithmetic", "pointwise", tl_pack_count(walk), problem);
+  }
+  return tl_glue_launch("reference/glue", "pointwise_f64", walk->count, problem);
+}
+
+static void copy_rows_on_cpu(const tl_walk* walk) {
+  const int64_t size = tl_dtype_size(walk->operands[0].dtype);
+  char *to = walk->operands[0].data, *from = walk->operands[1].data;
+  for (int64_t row = 0; row < walk->count / walk->shape[0]; row++) {
+    const tl_offsets at = tl_walk_offsets(walk, 1, row);
+    memmove(to + at.of[0] * size, from + at.of[1] * size, (size_t)(walk->shape[0] * size));
+  }
+}
+
+int tl_glue_pointwise(tl_pointwise_op op, const tl_view* out, const tl_view* a, const tl_view* b, double scalar,
+                      bool reference) {
+  tl_pointwise_problem problem = {tl_walk_over(out, a, b), op, scalar};
+  if (problem.walk.count == 0) return 0;
+  if (out->device == TL_GPU) return run_on_gpu(&problem, reference);
+  if (tl_moves_bits(&problem) && has_contiguous_rows(&problem.walk)) {
+    copy_rows_on_cpu(&problem.walk);
+  } else {
+    for (int64_t i = 0; i < problem.walk.count; i++) tl_pointwise_element(&problem, i);
+  }
+  return 0;
+}
