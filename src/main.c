@@ -3,9 +3,11 @@
 #include <lua.h>
 #include <lualib.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "embedded.h"
+#include "repl/editor.h"
 
 typedef struct {
   int argc;
@@ -13,18 +15,19 @@ typedef struct {
   int status;
 } invocation;
 
-// A member of package.loaders. A chunk is named "@tilua/init.lua", which is how errors.lua tells ours from the user's.
+// A member of package.loaders. Every chunk's name starts with "@tilua/", which is how we tell ours from the user's.
 static int find_module(lua_State* L) {
   const char* path = luaL_gsub(L, luaL_checkstring(L, 1), ".", "/");
   const tl_embedded* file = tl_embedded_find(lua_pushfstring(L, "lua/%s.lua", path));
   if (!file) file = tl_embedded_find(lua_pushfstring(L, "lua/%s/init.lua", path));
   if (!file) return 0;
-  const char* chunk_name = lua_pushfstring(L, "@%s", file->name + strlen("lua/"));
+  const char* name = file->name + strlen("lua/");
+  const char* chunk_name = lua_pushfstring(L, strncmp(name, "tilua/", strlen("tilua/")) ? "@tilua/%s" : "@%s", name);
   return luaL_loadbuffer(L, file->data, file->size, chunk_name) == 0 ? 1 : lua_error(L);
 }
 
 // Puts find_module right after package.preload, so that no file on disk shadows a module of ours.
-static void add_loader(lua_State* L) {
+static void add_loaders(lua_State* L) {
   lua_getglobal(L, "package");
   lua_getfield(L, -1, "loaders");
   for (int i = (int)lua_objlen(L, -1); i >= 2; i--) {
@@ -33,7 +36,10 @@ static void add_loader(lua_State* L) {
   }
   lua_pushcfunction(L, find_module);
   lua_rawseti(L, -2, 2);
-  lua_pop(L, 2);
+  lua_getfield(L, -2, "preload");
+  lua_pushcfunction(L, tl_editor_module);
+  lua_setfield(L, -2, "tilua.repl.editor");
+  lua_pop(L, 3);
 }
 
 static void declare_interface(lua_State* L) {
@@ -49,7 +55,7 @@ static void declare_interface(lua_State* L) {
 static int run_cli(lua_State* L) {
   invocation* call = lua_touserdata(L, 1);
   luaL_openlibs(L);
-  add_loader(L);
+  add_loaders(L);
   declare_interface(L);
   lua_getglobal(L, "require");
   lua_pushliteral(L, "tilua.cli");
@@ -65,14 +71,32 @@ static int run_cli(lua_State* L) {
   return 0;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+// LuaJIT's own allocator would hide the ends of FFI buffers from ASan.
+static void* allocate(void* unused, void* block, size_t old_size, size_t size) {
+  (void)unused, (void)old_size;
+  if (size > 0) return realloc(block, size);
+  free(block);
+  return NULL;
+}
+
+static lua_State* new_state(void) { return lua_newstate(allocate, NULL); }
+#else
+static lua_State* new_state(void) { return luaL_newstate(); }
+#endif
+
 int main(int argc, char** argv) {
   invocation call = {argc, argv, 1};
-  lua_State* L = luaL_newstate();
+  lua_State* L = new_state();
   if (!L) {
     fputs("tilua: not enough memory to start\n", stderr);
     return 1;
   }
   if (lua_cpcall(L, run_cli, &call) != 0) fprintf(stderr, "tilua: %s\n", lua_tostring(L, -1));
   lua_close(L);
+  if (fflush(stdout) != 0 || ferror(stdout)) {
+    fputs("tilua: cannot write to standard output\n", stderr);
+    return 1;
+  }
   return call.status;
 }

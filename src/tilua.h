@@ -12,3 +12,5 @@
 #include "gpu/nvtx.h"
 #include "gpu/trace.h"
 #include "ops/glue/glue.h"
+#include "repl/interrupt.h"
+#include "system.h"

@@ -14,6 +14,10 @@ function native.check(status, op)
   if status ~= 0 then errors.raise("%s: %s", op, ffi.string(native.C.tl_error())) end
 end
 
+---Whether the user has pressed Ctrl-C in the REPL. Code that catches errors and carries on must raise again if so.
+---@return boolean
+function native.interrupted() return native.C.tl_interrupt_poll() ~= 0 end
+
 ---The contents of a file that is embedded in the binary; src/embedded.h lists the kinds.
 ---@param name string
 ---@return string?

@@ -3,6 +3,10 @@ local errors = require "tilua.errors"
 
 local options = {}
 
+---The options of each op that has made a reader, for the REPL's completion.
+---@type table<string, string[]>
+options.known = {}
+
 local NONE = setmetatable({}, { __newindex = function() error("the empty option table is read-only") end })
 
 ---Levenshtein distance.
@@ -39,6 +43,7 @@ end
 ---@param known string[]
 ---@return fun(given: table?): table
 function options.reader(op, known)
+  options.known[op] = known
   local allowed = {}
   for _, name in ipairs(known) do allowed[name] = true end
   return function(given)

@@ -16,6 +16,11 @@ end
 
 cli.binary = cli.output "readlink /proc/$PPID/exe"
 cli.root = cli.output "pwd"
+---Whether the host runs under ASan, which cannot start with its address space capped.
+cli.sanitized = pcall(function()
+  ffi.cdef "void __asan_init(void);"
+  return ffi.C.__asan_init
+end)
 
 local scratch, folders = cli.output "mktemp -d -t tilua-test.XXXXXX", 0
 cli.cleanup = ffi.gc(ffi.new "char[1]", function() os.execute("rm -rf " .. cli.quote(scratch)) end)
@@ -56,8 +61,8 @@ end
 ---cli.run { "run", path, env = { NAME = "value" }, cwd = folder, stdin = text } gives { status, out, err }.
 function cli.run(call)
   local input, out, err = cli.write(scratch .. "/in", call.stdin or ""), scratch .. "/out", scratch .. "/err"
-  local line = ("(%s) <%s >%s 2>%s; echo $?"):format(cli.command(call), cli.quote(input), cli.quote(out), cli.quote(err))
-  local status = tonumber(cli.output(line))
+  local redirections = ("<%s >%s 2>%s"):format(cli.quote(input), cli.quote(out), cli.quote(err))
+  local status = tonumber(cli.output(("(%s) %s; echo $?"):format(cli.command(call), redirections)))
   return { status = status, out = cli.read(out), err = cli.read(err) }
 end
 

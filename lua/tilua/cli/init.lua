@@ -52,19 +52,31 @@ local function parse(argv)
     if command.define then command.define(subparser) end
   end
   function parser.error(culprit, message) refuse(message .. "\n" .. culprit:get_usage()) end
-  return parser:parse(argv)
+  local args = parser:parse(argv)
+  if args.startup and args.command then refuse(("-i cannot be used with %s"):format(args.command)) end
+  local why = args.startup and script.unreadable(args.startup)
+  if why then refuse(why) end
+  return args
+end
+
+---@param text string?
+local function select_device(text)
+  if not text or text == "" then return end
+  local ok, why = pcall(require("tilua.device").select, text)
+  if not ok then refuse(why) end
 end
 
 ---@param args table
 ---@return integer?
 local function perform(args)
-  if args.device then require("tilua.device").select(args.device) end
+  select_device(args.device or os.getenv "TILUA_DEVICE")
   for _, code in ipairs(args.code) do
     local chunk, why = load(code, "=(command line)")
     if not chunk then error(why, 0) end
     chunk()
   end
   if args.command then return require("tilua.cli." .. args.command).main(args, refuse) end
+  if args.startup or #args.code == 0 then return require("tilua.repl").run(args.startup) end
 end
 
 ---@param argv string[]

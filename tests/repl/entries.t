@@ -1,0 +1,100 @@
+-- What the REPL makes of an entry, what Tab offers and what help() finds. terminal.t covers the keys.
+local T = require "tilua"
+local test = require "tilua.test"
+local cli = require "tests.support.cli"
+local complete = require "tilua.repl.complete"
+local contains = require "tests.support.contains"
+
+local function printed(input)
+  local result = cli.run { stdin = input }
+  test.equal({ result.status, result.err }, { 0, "" })
+  return result.out
+end
+
+test("expressions print, statements do not, and _ is the last value", function()
+  test.equal(printed "x = 2\nx, nil, 'a'\ny = 0\n_ * 5\nreturn 1\n\n-- note\n", "2\tnil\ta\n10\n1\n")
+end)
+
+test("locals last beyond their entry", function()
+  test.equal(printed "local a, b = 1, 2\nlocal function f() return a + b end\nf()", "3\n")
+end)
+
+test("entries span lines, with CRLF too", function()
+  test.equal(printed "1 +\r\n2\r\nif true then\r\nprint [[a\r\nb]]\r\nend\r\n", "3\na\nb\n")
+end)
+
+test("tables print as Lua, cycles and long ones cut short", function()
+  test.equal(printed "{ 1, 'a', z = {}, ['b c'] = true }", '{ 1, "a", ["b c"] = true, z = {} }\n')
+  test.equal(printed "t = {} t.t = t\nt", "{ t = {...} }\n")
+  contains(printed "t = {} for i = 1, 1000 do t[i] = i end\nt", "100, ... 900 more }")
+end)
+
+test("a tensor prints as itself", function()
+  test.equal(printed "T.tensor { 1, 2 }", cli.run { "-e", "print(T.tensor { 1, 2 })" }.out)
+end)
+
+test("piped input goes on after an error, and exits 1", function()
+  for _, bad in ipairs { "error 'x'", "x = = 1", "'open", "setmetatable({}, { __tostring = error })" } do
+    local result = cli.run { stdin = bad .. "\n7\n" }
+    test.equal({ result.status, result.out, result.err ~= "" }, { 1, "7\n", true }, bad)
+  end
+  contains(cli.run { stdin = "if true then" }.err, "'end' expected")
+end)
+
+test("Tab completes globals, fields, methods and options", function()
+  _G.weights = T.zeros { 2 }
+  for text, insertion in pairs {
+    ["x = weig"] = "hts",
+    ["T.randi"] = "nt",
+    ["T.layout.bigb"] = "ird",
+    ["weights:permu"] = "te",
+    ["weights.stri"] = "des",
+    ["'a'..math.hu"] = "ge",
+    ["T.chain():gelu_e"] = "rf",
+    ["T.gemm(a, b:t(), { epi"] = "logue = ",
+    ["T.gemm(a, T.ones { 1, 2 }, { backend = '(', accu"] = "mulate = ",
+    ["T.gemm(a, b, { out = weig"] = "hts",
+    ["T.layout.bigbird { random_b"] = "locks = ",
+    ["T.experiment { basel"] = "ine = ",
+    ["T.randn({ 2 }, { sca"] = "le = ",
+    ["  "] = "  ",
+  } do
+    test.equal(complete.at(text), insertion, text)
+  end
+end)
+
+test("Tab lists choices, and offers nothing for what does not exist", function()
+  test.equal({ complete.at "math.lo" }, { "g" })
+  test.equal({ complete.at "math.log" }, { nil, "log    log10" })
+  for _, text in ipairs { "absent.x", "absent.a.b:", "T.zzz", "1.", "weights:dtyp" } do
+    test.equal({ complete.at(text) }, {}, text)
+  end
+end)
+
+test("help shows the signature, the options and an example", function()
+  local text = printed "help(T.gemm)"
+  for _, part in ipairs { "T.gemm(a, b", "epilogue", "\n    local " } do contains(text, part) end
+  test.equal(printed "help 'T.gemm'", text)
+  test.equal(cli.run { "help", "T.gemm" }.out, text)
+end)
+
+test("help finds methods, objects, namespaces and pages", function()
+  for entry, part in pairs {
+    ["help()"] = "T.gemm ",
+    ["help(T)"] = "T.gemm ",
+    ["help(T.zeros({ 1 }).permute)"] = ":permute(",
+    ["help(T.chain())"] = "T.chain(",
+    ["help(T.layout)"] = "T.layout.fixed",
+    ["help(T.layout.fixed)"] = "local_blocks",
+    ["help 'raises'"] = "test.raises(",
+    ["help 'test'"] = "test.needs_gpu(",
+  } do
+    contains(printed(entry), part)
+  end
+end)
+
+test("help on the unknown says what to try", function()
+  test.raises(function() T.help "sofmax" end, 'did you mean "softmax"')
+  test.raises(function() T.help(T.sofmax) end, "got nil")
+  test.raises(function() T.help(function() end) end, "give its name")
+end)
