@@ -1,24 +1,37 @@
 # Builds build/tilua: the C host, with the Lua modules, the kernels and the reference manual embedded in it.
 # Sources are found by pattern, so a new file needs no line here. `make NVCC=` builds without kernels.
 VERSION := 0.1.0
-BUILD := build
+PREFIX ?= /usr/local
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard $(CUDA_HOME)/bin/nvcc /usr/local/cuda/bin/nvcc))
 CFLAGS ?= -O2 -g
 
 MAKEFLAGS += -j$(shell nproc) --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
-.PHONY: all run test test-gpu lint lint-format lint-c lint-lua lint-types format clean FORCE
+.PHONY: all run test test-gpu test-gpu-sanitize lint lint-format lint-c lint-lua lint-types format
+.PHONY: stage install uninstall dist clean FORCE
 
 find = $(sort $(shell find $1 -type f -name '$2' 2>/dev/null))
 # Replaces the target with $@.new only if they differ, so that what depends on it is not rebuilt for nothing.
 keep_if_same = cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
+# The sanitized host has its own objects and binary, and shares the kernels.
+ifeq ($(SANITIZE),1)
+BUILD := build/sanitize
+override CFLAGS += -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# Tests ask for impossible allocations, the CUDA driver maps the shadow gap, and a report must not look like exit 1.
+export ASAN_OPTIONS := allocator_may_return_null=1:protect_shadow_gap=0:exitcode=99
+export UBSAN_OPTIONS := print_stacktrace=1:exitcode=99
+else
+BUILD := build
+endif
+
 TILUA := $(BUILD)/tilua
 all: $(TILUA)
 
-# ---- Libraries: DEPS_CFLAGS, DEPS_LIBS and DEPS_LUA say where they are.
+# ---- Libraries: DEPS_CFLAGS, DEPS_LIBS, DEPS_LUA and DEPS_LICENSES say where they are.
 
-ifneq ($(filter-out clean test-gpu format lint-format lint-lua lint-types,$(or $(MAKECMDGOALS),all)),)
+BUILDS_NOTHING := clean uninstall test-gpu test-gpu-sanitize format lint-format lint-lua lint-types
+ifneq ($(filter-out $(BUILDS_NOTHING),$(or $(MAKECMDGOALS),all)),)
 include build/deps.mk
 endif
 
@@ -66,7 +79,7 @@ $(BUILD)/obj/%.o: src/%.c $(BUILD)/flags
 
 # -E exports the tl_ functions, which is how the FFI finds them.
 $(TILUA): $(OBJECTS) $(BUILD)/embedded_files.o
-	@echo "LINK  $@"
+	@echo "LINK  $@$(if $(NVCC),, (no nvcc, so no kernels: it will run on the CPU only))"
 	@$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-E -o $@ $^ $(DEPS_LIBS) -ldl -lm -lpthread
 
 # ---- Embedded files
@@ -99,18 +112,25 @@ $(BUILD)/embedded_files.o: $(BUILD)/embedded_files.c $(EMBEDDED) $(FATBINS) $(DE
 
 # ---- Running and testing
 
-PROVE = prove -r --exec '$(TILUA) test'
 TESTS ?= tests
+TOOL ?= memcheck
+ON_GPU = TILUA_DEVICE=$${TILUA_DEVICE:-gpu}
 
 run: $(TILUA)
 	$(TILUA) run experiments/mlp.lua
 
 test: $(TILUA)
-	$(PROVE) $(TESTS)
+	prove -r --exec '$(TILUA) test' $(TESTS)
 
-# Builds nothing, so it works where only the binary and the tests were copied. Without a GPU it fails.
+# These two build nothing, so they work where only the binary and the tests were copied. Without a GPU they fail.
 test-gpu:
-	TILUA_DEVICE=$${TILUA_DEVICE:-gpu} $(PROVE) $(TESTS)
+	$(ON_GPU) prove -r --exec '$(TILUA) test' $(TESTS)
+
+# Tests provoke driver errors on purpose, and faults in processes of their own.
+SANITIZER = compute-sanitizer --tool $(TOOL) --error-exitcode 99 --log-file /dev/stderr --quiet \
+  --report-api-errors no --target-processes application-only
+test-gpu-sanitize:
+	$(ON_GPU) TILUA_TEST_SMALL=1 prove -r --exec '$(SANITIZER) $(TILUA) test' $(TESTS)
 
 # ---- Linting
 
@@ -132,13 +152,43 @@ $(BUILD)/obj/%.tidy: $(BUILD)/obj/%.o .clang-tidy
 	@clang-tidy --quiet src/$*.c -- $(HOST_CFLAGS) > $@ 2>&1 || { cat $@; exit 1; }
 
 lint-lua:
-	@luacheck --quiet $(call find,lua experiments tests,*.lua) $(call find,tests,*.t)
+	@luacheck --quiet $(call find,lua src experiments tests,*.lua) $(call find,tests,*.t)
 
 lint-types:
 	@mkdir -p build/types
 	@lua-language-server --check lua --configpath '$(CURDIR)/.luarc.json' --checklevel Warning \
 	  --logpath '$(CURDIR)/build/types' --metapath '$(CURDIR)/build/types/meta' > build/types/report \
 	  || { tr '\r' '\n' < build/types/report | grep -Ev '^[ >=]*([0-9]+/[0-9]+.*)?$$'; exit 1; }
+
+# ---- Installing
+
+DIST := tilua-$(VERSION)-linux-$(shell uname -m)
+STAGE := build/$(DIST)
+SHARE := $(STAGE)/share/tilua
+
+# Lays out what is installed, and lists it for uninstall.
+stage: $(TILUA)
+	@rm -rf $(STAGE) && mkdir -p $(STAGE)/bin $(SHARE)/types $(SHARE)/licenses
+	@cp $(TILUA) $(STAGE)/bin/ && strip --strip-debug $(STAGE)/bin/tilua
+	@cp -R experiments docs README.md $(SHARE)/ && cp -R lua/tilua $(SHARE)/types/
+	@$(TILUA) run --device cpu src/make/annotations.lua > $(SHARE)/types/tilua/init.lua
+	@cp LICENSE $(SHARE)/licenses/tilua
+	@for pair in $(DEPS_LICENSES); do cp "$${pair#*=}" "$(SHARE)/licenses/$${pair%%=*}" || exit 1; done
+	@cd $(STAGE) && : > share/tilua/installed && find bin share -type f > share/tilua/installed
+
+install: stage
+	@while read -r file; do \
+	  install -D -m 644 "$(STAGE)/$$file" '$(DESTDIR)$(PREFIX)'/"$$file" || exit 1; done < $(SHARE)/installed
+	@chmod 755 '$(DESTDIR)$(PREFIX)/bin/tilua'
+	@echo 'Installed $(DESTDIR)$(PREFIX)/bin/tilua'
+
+# Removes what was installed and nothing else, so logs or scripts that were saved among the examples stay.
+uninstall:
+	cd '$(DESTDIR)$(PREFIX)' && xargs -d '\n' rm -f < share/tilua/installed && find share/tilua -type d -empty -delete
+
+dist: stage
+	@$(if $(DEPS_UNLICENSED),echo 'Cannot pack without the licence of: $(DEPS_UNLICENSED)'; exit 1)
+	tar -czf $(STAGE).tar.gz -C build --owner=0 --group=0 $(DIST)
 
 clean:
 	rm -rf build

@@ -66,3 +66,20 @@ fi
 echo "DEPS_CFLAGS := -isystem ${luajit_h%/*} -idirafter ${histedit_h%/*}"
 echo "DEPS_LIBS := $luajit $edit"
 echo "DEPS_LUA := $argparse $dkjson"
+
+# The licence of each library inside the binary, as NAME=PATH: in its Debian package, or where other systems keep it.
+license() {
+  if path=$(locate "share/doc/$2/copyright" "share/licenses/$1/COPYRIGHT" "share/licenses/$1/COPYING" \
+    "share/licenses/$1/LICENSE"); then
+    echo "DEPS_LICENSES += $1=$path"
+  else
+    echo "DEPS_UNLICENSED += $1"
+  fi
+}
+license lua-argparse lua-argparse
+license lua-dkjson lua-dkjson
+case $luajit in *.a) license luajit libluajit-5.1-dev ;; esac
+case $edit in *libedit.a*) license libedit libedit-dev ;; esac
+case $edit in *libtinfo.a*) license ncurses libtinfo6 ;; esac
+case $edit in *libbsd.a*) license libbsd libbsd-dev ;; esac
+case $edit in *libmd.a*) license libmd libmd-dev ;; esac
