@@ -12,5 +12,6 @@
 #include "gpu/nvtx.h"
 #include "gpu/trace.h"
 #include "ops/glue/glue.h"
+#include "ops/judge.h"
 #include "repl/interrupt.h"
 #include "system.h"

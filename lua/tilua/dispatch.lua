@@ -2,8 +2,16 @@
 -- describes itself as a Call gets all four.
 local errors = require "tilua.errors"
 local options = require "tilua.options"
+local tuned = require "tilua.tuned"
 
 ---What an op tells the dispatcher. Only `name`, `backends` and `launch` are required.
+---
+---A mode may run `launch` many times, on other tensors, and inside a CUDA graph capture. So it must:
+---  - put all its work on tl_gpu_stream(), and never wait for the GPU or read from it;
+---  - take workspaces from tensor.allocate, which a timer keeps alive with its graph, and set them up with a kernel;
+---  - write every element of every output, since a check starts them as NaN.
+---`configure` raises to refuse `wanted`, which may be any table from a damaged cache. It returns nil for a backend that
+---has no configs, and otherwise a flat table of numbers, strings and booleans that it accepts back unchanged.
 ---@class Op
 ---@field name string
 ---@field backends string[] GPU backends, best first; "reference" is implied, and "cublas" runs only when named
@@ -12,7 +20,8 @@ local options = require "tilua.options"
 ---@field configure? fun(call: Call, backend: string, wanted: table?): table?, string the whole config, and why
 ---@field configs? fun(call: Call, backend: string): table[] the legal configs, the most promising first
 ---@field key? fun(call: Call): string the same for calls that one tuned config serves
----@field steps? fun(call: Call): string[] lines for T.explain
+---@field steps? fun(call: Call, plan: Plan): string[] lines for T.explain
+---@field opaque? boolean it has no reference, so a check can only guard it
 
 ---One validated call. `launch` reaches tensors only through `inputs` and `outputs`, so a mode may run a copy of the
 ---call on other tensors. A tensor that the op updates stands in both lists.
@@ -25,11 +34,13 @@ local options = require "tilua.options"
 ---@field bytes number the least that must cross the memory bus
 ---@field backend? string the user's choice
 ---@field config? table|"heuristic" the user's choice
+---@field layout? table of a sparse call, for the log
 
 ---@class Plan
 ---@field backend string
 ---@field config? table
 ---@field why? string
+---@field chosen? boolean the user named the config, or the heuristic, so no tuned one applies
 
 ---@alias Mode fun(call: Call)
 
@@ -37,15 +48,17 @@ local dispatch = {}
 
 dispatch.BACKENDS = { "hopper", "portable", "cublas", "reference" }
 
----@type { backend: string?, config: table|"heuristic"|nil }
-dispatch.defaults = {}
+---What T.with sets.
+---@class Defaults
+---@field backend? string
+---@field config? table|"heuristic"
+---@field note_fit? fun(fits: boolean) told, for each op that has a config, whether this one is meant for it
 
----The cached winner for a call, if any. The tuner installs the real lookup.
----@type fun(call: Call, backend: string): table?
-dispatch.tuned = function() return nil end
+---@type Defaults
+local NO_DEFAULTS = {}
 
----@type Mode?
-local mode = nil
+---@type Mode?, Defaults
+local mode, defaults = nil, NO_DEFAULTS
 
 ---@param op Op
 ---@param backend string
@@ -69,7 +82,7 @@ end
 ---@param call Call
 ---@return string
 local function choose_backend(call)
-  local op, default = call.op, dispatch.defaults.backend
+  local op, default = call.op, defaults.backend
   local named = options.choice(op.name, "backend", call.backend, dispatch.BACKENDS)
     or default and offers(op, default) and default
     or call.device == "cpu" and "reference"
@@ -88,26 +101,64 @@ local function choose_backend(call)
   return errors.raise("%s: no kernel can run this call: %s", op.name, why) --[[@as string]]
 end
 
+---The whole config that `wanted` stands for, or nil if the op refuses it.
+---@param call Call
+---@param backend string
+---@param wanted table?
+---@return table?
+function dispatch.try_config(call, backend, wanted)
+  if not wanted then return nil end
+  local ok, config = pcall(call.op.configure, call, backend, wanted)
+  return ok and config or nil
+end
+
+---The default config, unless it is meant for another op: one that shares no field with this op's.
+---@param call Call
+---@param backend string
+---@return table|"heuristic"|nil
+local function default_config(call, backend)
+  local config = defaults.config
+  if type(config) ~= "table" then return config end
+  local own = call.op.configure(call, backend, nil)
+  if not own then return nil end
+  local fits = next(config) == nil
+  for name in pairs(config) do fits = fits or own[name] ~= nil end
+  defaults.note_fit(fits)
+  return fits and config or nil
+end
+
 ---Chooses the backend and the config.
 ---@param call Call
 ---@return Plan
 function dispatch.plan(call)
   local backend, configure = choose_backend(call), call.op.configure
   if not configure then return { backend = backend } end
-  local wanted = call.config or dispatch.defaults.config
-  local tuned = wanted == nil and dispatch.tuned(call, backend) or nil
-  local config, why = configure(call, backend, tuned or wanted ~= "heuristic" and wanted or nil)
-  return { backend = backend, config = config, why = tuned and "tuned" or why }
+  local wanted = call.config or default_config(call, backend)
+  local winner = not wanted and dispatch.try_config(call, backend, tuned.find(call, backend))
+  if winner then return { backend = backend, config = winner, why = "tuned" } end
+  local config, why = configure(call, backend, wanted ~= "heuristic" and wanted --[[@as table]] or nil)
+  return { backend = backend, config = config, why = why, chosen = wanted ~= nil }
 end
 
----@param previous Mode?
+---@param old_mode Mode?
+---@param old_defaults Defaults
 ---@param ok boolean
 ---@param ... any
 ---@return any ...
-local function leave(previous, ok, ...)
-  mode = previous
+local function leave(old_mode, old_defaults, ok, ...)
+  mode, defaults = old_mode, old_defaults
   if not ok then error((...), 0) end
   return ...
+end
+
+---@param new_mode Mode?
+---@param new_defaults Defaults
+---@param fn function
+---@param ... any
+---@return any ...
+local function enter(new_mode, new_defaults, fn, ...)
+  mode, defaults = new_mode, new_defaults
+  return fn(...)
 end
 
 ---Runs fn(...) with every op call handed to `handler`, or launched plainly if that is nil.
@@ -115,17 +166,40 @@ end
 ---@param fn function
 ---@param ... any
 ---@return any ...
-function dispatch.under(handler, fn, ...)
-  local previous = mode
-  mode = handler
-  return leave(previous, pcall(fn, ...))
+function dispatch.under(handler, fn, ...) return leave(mode, defaults, pcall(enter, handler, defaults, fn, ...)) end
+
+---Runs fn(...) with no mode and no defaults: for the ops that tilua calls on its own account.
+---@param fn function
+---@param ... any
+---@return any ...
+function dispatch.plainly(fn, ...) return leave(mode, defaults, pcall(enter, nil, NO_DEFAULTS, fn, ...)) end
+
+---Runs fn(...) under these defaults, which take what they lack from those in force.
+---@param given Defaults
+---@param fn function
+---@param ... any
+---@return any ...
+function dispatch.with_defaults(given, fn, ...)
+  return leave(mode, defaults, pcall(enter, mode, setmetatable(given, { __index = defaults }), fn, ...))
+end
+
+---A copy of a call, on other tensors.
+---@param call Call
+---@param inputs Tensor[]
+---@param outputs Tensor[]
+---@return Call
+function dispatch.with_tensors(call, inputs, outputs)
+  local copy = {}
+  for name, value in pairs(call) do copy[name] = value end
+  copy.inputs, copy.outputs = inputs, outputs
+  return copy
 end
 
 ---Launches a call. Ops that the launch itself uses, a packing copy say, are part of it: no mode sees them.
 ---@param call Call
 ---@param plan Plan
 function dispatch.launch(call, plan)
-  dispatch.under(nil, call.op.launch, call, plan)
+  dispatch.plainly(call.op.launch, call, plan)
   for _, output in ipairs(call.outputs) do output.storage.version = output.storage.version + 1 end
 end
 
@@ -135,6 +209,16 @@ function dispatch.run(call)
     dispatch.under(nil, mode, call)
   else
     dispatch.launch(call, dispatch.plan(call))
+  end
+end
+
+---Vets the argument that every mode takes.
+---@param op string
+---@param fn any
+function dispatch.expect_function(op, fn)
+  if type(fn) ~= "function" then
+    errors.raise("%s: expected a function that calls ops, got %s; wrap the call, as in function() return ... end", op,
+      errors.describe(fn))
   end
 end
 

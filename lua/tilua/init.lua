@@ -33,6 +33,9 @@ export_as("device", "tilua.device", "default")
 export_as("layout", "tilua.layout")
 
 -- Checking, timing and tuning
+export("tilua.modes.check", "check", "assert_check")
+export("tilua.modes.compare", "compare", "assert_close")
+export("tilua.modes.with", "with")
 
 -- The user's own kernels
 

@@ -1,0 +1,88 @@
+-- Judging tensors element by element, and one call against its op's float64 reference.
+local bits = require "tilua.modes.bits"
+local dispatch = require "tilua.dispatch"
+local ffi = require "ffi"
+local guard = require "tilua.modes.guard"
+local native = require "tilua.native"
+local shape = require "tilua.shape"
+local tensor = require "tilua.tensor"
+local verdict = require "tilua.modes.verdict"
+
+local judge = {}
+
+---@param index integer in row-major order
+---@param dims integer[]
+---@return integer[]
+local function position_of(index, dims)
+  local position = {}
+  for axis = #dims, 1, -1 do
+    position[axis], index = index % dims[axis], math.floor(index / dims[axis])
+  end
+  return position
+end
+
+---@param got Tensor
+---@param want Tensor of the same shape and device
+---@param bounds table the other fields of a tl_comparison
+---@param op? string
+---@param output? integer
+---@return Verdict
+function judge.tensors(got, want, bounds, op, output)
+  local comparison, finding = ffi.new("tl_comparison", bounds), ffi.new "tl_finding" --[[@as any]]
+  comparison.got, comparison.want = tensor.c_view(got), tensor.c_view(want)
+  native.check(native.C.tl_judge(comparison, finding), op or "compare")
+  tensor.keep(want)
+  local fields = { op = op, output = output, elements = tensor.count(got), wrong = tonumber(finding.wrong) }
+  if finding.index >= 0 then
+    fields.position = position_of(tonumber(finding.index) --[[@as integer]], got.dims)
+    fields.got, fields.want, fields.bound, fields.ratio = finding.got, finding.want, finding.bound, finding.ratio
+  end
+  return verdict.of_tensor(fields)
+end
+
+---What the reference says of each output, or nil for an op that has none.
+---@param call Call
+---@return Tensor[]?
+function judge.expectations(call)
+  if call.op.opaque then return nil end
+  local expected = {}
+  for i, output in ipairs(call.outputs) do expected[i] = tensor.allocate(output.dims, "expected", output.device) end
+  dispatch.launch(dispatch.with_tensors(call, call.inputs, expected), { backend = "reference" })
+  return expected
+end
+
+---@param tensors Tensor[]?
+function judge.discard(tensors)
+  for _, t in ipairs(tensors or {}) do t:free() end
+end
+
+---@param op string
+---@param output integer
+---@param twin Tensor
+---@return Verdict?
+local function trespass(op, output, twin)
+  local offset = guard.stray_write(twin)
+  return offset and verdict.failure(op, "wrote outside output %d, at element %d from its start; its shape is %s and "
+    .. "its strides are %s", output, offset, shape.format(twin.dims), shape.format(twin.steps))
+end
+
+---Runs a plan on guarded twins and judges them.
+---@param call Call
+---@param plan Plan
+---@param expected Tensor[]? without these, only the guards are looked at
+---@param deliver boolean whether the call's own outputs receive the results
+---@return Verdict
+function judge.plan(call, plan, expected, deliver)
+  local name, guarded = call.op.name, guard.twins(call)
+  dispatch.launch(guarded, plan)
+  local outcome = expected and verdict.none() or verdict.unchecked(name)
+  for i, twin in ipairs(guarded.outputs) do
+    local elements = expected and judge.tensors(twin, expected[i], { rounds = true }, name, i)
+    bits.move(deliver and call.outputs[i] or twin, twin, true)
+    outcome = verdict.join(outcome, trespass(name, i, twin) or elements or outcome)
+  end
+  judge.discard(guarded.outputs)
+  return outcome
+end
+
+return judge

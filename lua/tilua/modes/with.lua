@@ -1,0 +1,33 @@
+-- T.with: other defaults for the ops that a function calls.
+local config_text = require "tilua.config_text"
+local dispatch = require "tilua.dispatch"
+local errors = require "tilua.errors"
+local options = require "tilua.options"
+
+local with = {}
+
+local read_options = options.reader("with", { "backend", "config" })
+
+---@param o { backend: string?, config: table|"heuristic"|nil }
+---@param fn function
+---@param ... any
+---@return any ...
+function with.with(o, fn, ...)
+  o = read_options(o)
+  dispatch.expect_function("with", fn)
+  local config, any_fit = o.config, nil
+  if config ~= nil and config ~= "heuristic" and errors.describe(config) ~= "a table" then
+    errors.raise('with: config must be a table or "heuristic", got %s', errors.describe(config))
+  end
+  local function finish(...)
+    if any_fit == false then errors.raise("with: no op took any field of the config %s", config_text(config)) end
+    return ...
+  end
+  return finish(dispatch.with_defaults({
+    backend = options.choice("with", "backend", o.backend, dispatch.BACKENDS),
+    config = config,
+    note_fit = config and function(fits) any_fit = any_fit or fits end,
+  }, fn, ...))
+end
+
+return with

@@ -1,0 +1,122 @@
+// What the checker does to one element. The host and the device share this source.
+#pragma once
+
+#include "core/walk.h"
+#include "ops/judge.h"
+#include "reference/element.h"
+
+#ifndef __CUDACC__
+#include <math.h>
+#endif
+
+enum { TL_JUDGE_THREADS = 256 };
+
+typedef struct {
+  tl_comparison comparison;
+  int64_t count;
+  tl_finding* findings;  // one a block
+} tl_judge_params;
+
+// The walk's operands are the destination and the source.
+typedef struct {
+  tl_walk walk;
+  bool poison;
+} tl_pass_params;
+
+// Positions are reported in row-major order, whatever the order of the memory.
+TL_SHARED int64_t tl_row_major(const tl_view* view, int64_t index) {
+  int64_t offset = 0;
+  for (int axis = view->rank - 1; axis >= 0; axis--) {
+    const int64_t rest = axis > 0 ? index / view->shape[axis] : 0;
+    offset += (index - rest * view->shape[axis]) * view->strides[axis];
+    index = rest;
+  }
+  return offset;
+}
+
+// Half the gap between the values of a dtype around `magnitude`: the most that rounding to it can move a number.
+TL_SHARED double tl_half_ulp(tl_dtype dtype, double magnitude) {
+  if (dtype == TL_I32 || dtype == TL_I64) return 0;
+  const int digits = dtype == TL_BF16 ? 8 : dtype == TL_F16 ? 11 : dtype == TL_F32 ? 24 : 53;
+  const int least = dtype == TL_F16 ? -14 : dtype == TL_F64 ? -1021 : -126;  // below 2^least, gaps stop shrinking
+  const int exponent = magnitude > 0 ? ilogb(magnitude) : least;
+  return ldexp(1.0, (exponent > least ? exponent : least) - digits);
+}
+
+// The least magnitude that rounds to infinity.
+TL_SHARED double tl_overflow(tl_dtype dtype) {
+  return dtype == TL_BF16 ? 0x1.ffp127 : dtype == TL_F16 ? 65520.0 : dtype == TL_F32 ? 0x1.ffffffp127 : INFINITY;
+}
+
+// The error over the bound: above 1 is wrong.
+TL_SHARED double tl_error_ratio(double got, double want, double slack, double bound, double overflow) {
+  if (isinf(slack) || got == want || (isnan(got) && isnan(want))) return 0;
+  if (isnan(got) || !isfinite(want)) return INFINITY;
+  if (isinf(got)) return (got > 0 ? want : -want) + slack >= overflow ? 0 : INFINITY;
+  return bound > 0 ? fabs(got - want) / bound : INFINITY;
+}
+
+TL_SHARED tl_expected tl_wanted(const tl_comparison* c, int64_t index) {
+  const int64_t at = tl_row_major(&c->want, index);
+  if (c->want.dtype == TL_EXPECTED) return ((const tl_expected*)c->want.data)[at];
+  tl_expected wanted = {tl_get(c->want.data, c->want.dtype, at), 0};
+  if (!isfinite(wanted.value)) return wanted;
+  double square = 1;
+  if (c->rows.data) {
+    const double row = tl_get(c->rows.data, TL_F64, tl_row_major(&c->rows, index));
+    const double column = tl_get(c->columns.data, TL_F64, tl_row_major(&c->columns, index));
+    square = fmax(c->mean_square, fmax(row, column));
+  }
+  wanted.slack = c->rtol * fabs(wanted.value) + c->atol * sqrt(square);
+  return wanted;
+}
+
+// A double cannot tell large integers apart.
+TL_SHARED bool tl_integers_differ(const tl_comparison* c, int64_t index) {
+  return c->got.dtype == TL_I64 && c->want.dtype == TL_I64 &&
+         ((const int64_t*)c->got.data)[tl_row_major(&c->got, index)] !=
+             ((const int64_t*)c->want.data)[tl_row_major(&c->want, index)];
+}
+
+TL_SHARED tl_finding tl_judge_element(const tl_comparison* c, int64_t index) {
+  const tl_expected wanted = tl_wanted(c, index);
+  const double slack = wanted.slack > 0 ? wanted.slack : 0;  // a NaN slack excuses nothing
+  const double reach = fabs(wanted.value) + slack;
+  const double bound = slack + (c->rounds && isfinite(reach) ? tl_half_ulp(c->got.dtype, reach) : 0);
+  const double got = tl_get(c->got.data, c->got.dtype, tl_row_major(&c->got, index));
+  double ratio = tl_error_ratio(got, wanted.value, slack, bound, c->rounds ? tl_overflow(c->got.dtype) : INFINITY);
+  if (bound == 0 && tl_integers_differ(c, index)) ratio = INFINITY;
+  const tl_finding finding = {ratio > 1 ? 1 : 0, index, ratio, got, wanted.value, bound};
+  return finding;
+}
+
+TL_SHARED tl_finding tl_no_finding(void) {
+  const tl_finding none = {0, -1, -1, 0, 0, 0};
+  return none;
+}
+
+// The earlier element wins a tie, so the order of merging does not matter.
+TL_SHARED void tl_merge_finding(tl_finding* into, const tl_finding* other) {
+  const int64_t wrong = into->wrong + other->wrong;
+  if (other->ratio > into->ratio || (other->ratio == into->ratio && other->index < into->index)) *into = *other;
+  into->wrong = wrong;
+}
+
+// Moves bits, not values: a NaN keeps its payload.
+TL_SHARED void tl_move_element(const tl_pass_params* p, int64_t index) {
+  const tl_offsets at = tl_walk_offsets(&p->walk, 0, index);
+  const int halves = tl_dtype_size(p->walk.operands[0].dtype) / 2;
+  uint16_t* to = (uint16_t*)p->walk.operands[0].data + at.of[0] * halves;
+  uint16_t* from = (uint16_t*)p->walk.operands[1].data + at.of[1] * halves;
+  for (int i = 0; i < halves; i++) {
+    to[i] = from[i];
+    if (p->poison) from[i] = 0xFFFF;
+  }
+}
+
+// The cap keeps sums of squares finite.
+TL_SHARED void tl_square_element(const tl_pass_params* p, int64_t index) {
+  const tl_offsets at = tl_walk_offsets(&p->walk, 0, index);
+  const double x = tl_get(p->walk.operands[1].data, p->walk.operands[1].dtype, at.of[1]);
+  ((double*)p->walk.operands[0].data)[at.of[0]] = isfinite(x) ? fmin(x * x, 1e280) : 0;
+}

@@ -1,0 +1,51 @@
+-- A copying op whose "kernel" is a Lua function, so that tests can make it as wrong or as slow as they like.
+local T = require "tilua"
+local dispatch = require "tilua.dispatch"
+local pointwise = require "tilua.glue.pointwise"
+local tensor = require "tilua.tensor"
+
+local mock = {}
+
+---Returns op(x, o), whose reference copies x. `kernel(out, x, config)` stands for the real backend; `fields` are added
+---to the Op; `o` has `out`, `dtype`, `backend` and `config`.
+function mock.op(kernel, fields)
+  local op = { name = "mock", backends = { "portable" } }
+  function op.launch(call, plan)
+    local out, x = call.outputs[1], call.inputs[1]
+    if out.dtype == "expected" then return pointwise.copy(out, x) end
+    kernel(out, x, plan.config)
+  end
+  for name, value in pairs(fields or {}) do op[name] = value end
+  return function(x, o)
+    o = o or {}
+    local out = o.out or tensor.allocate(x.dims, o.dtype or x.dtype, x.device)
+    dispatch.run { op = op, device = x.device, inputs = { x }, outputs = { out }, flops = tensor.count(x),
+      bytes = 8 * tensor.count(x), backend = o.backend, config = o.config }
+    return out
+  end
+end
+
+mock.right = pointwise.copy
+
+---A kernel that is right, and then does one more thing to its output.
+function mock.spoiled(spoil)
+  return function(out, x)
+    pointwise.copy(out, x)
+    spoil(out)
+  end
+end
+
+---Writes one element, counted from a tensor's first, whether or not it lies inside the tensor.
+function mock.poke(t, offset, value) pointwise.fill(tensor.view(t, { 1 }, { 1 }, t.offset + offset), value) end
+
+---total = total + 1, in place.
+function mock.increment(total)
+  local op = { name = "increment", backends = { "portable" } }
+  function op.launch(call) pointwise.copy(call.outputs[1], call.inputs[1] + 1) end
+  dispatch.run { op = op, device = total.device, inputs = { total }, outputs = { total }, flops = 1, bytes = 8 }
+  return total
+end
+
+function mock.f32(list) return T.tensor(list, "f32") end
+
+return mock
