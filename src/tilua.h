@@ -3,13 +3,16 @@
 #pragma once
 
 #include "core/buffer.h"
+#include "core/clock.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "core/types.h"
 #include "embedded.h"
 #include "gpu/device.h"
 #include "gpu/memory.h"
+#include "gpu/monitor.h"
 #include "gpu/nvtx.h"
+#include "gpu/timer.h"
 #include "gpu/trace.h"
 #include "ops/glue/glue.h"
 #include "ops/judge.h"

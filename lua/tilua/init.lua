@@ -35,6 +35,8 @@ export_as("layout", "tilua.layout")
 -- Checking, timing and tuning
 export("tilua.modes.check", "check", "assert_check")
 export("tilua.modes.compare", "compare", "assert_close")
+export("tilua.modes.bench", "bench")
+export("tilua.modes.explain", "explain")
 export("tilua.modes.with", "with")
 
 -- The user's own kernels

@@ -107,4 +107,16 @@ function options.integer(op, name, value, least, most)
   return number
 end
 
+---Returns `value` if it is nil or a number from `least` to `most`.
+---@param op string
+---@param name string
+---@param value any
+---@param least number
+---@param most number
+---@return number?
+function options.number(op, name, value, least, most)
+  if value == nil or type(value) == "number" and value >= least and value <= most then return value end
+  errors.raise("%s: %s must be a number from %g to %g, got %s", op, name, least, most, errors.describe(value))
+end
+
 return options

@@ -35,6 +35,17 @@
   X(cuFuncSetAttribute)                          \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   X(cuOccupancyMaxActiveClusters)                \
+  X(cuDeviceGetPCIBusId)                         \
+  X(cuEventCreate)                               \
+  X(cuEventRecordWithFlags)                      \
+  X(cuEventElapsedTime)                          \
+  X(cuStreamBeginCapture)                        \
+  X(cuStreamEndCapture)                          \
+  X(cuGraphInstantiateWithFlags)                 \
+  X(cuGraphUpload)                               \
+  X(cuGraphLaunch)                               \
+  X(cuGraphDestroy)                              \
+  X(cuGraphExecDestroy)                          \
   X(cuLaunchKernelEx)                            \
   X(cuTensorMapEncodeTiled)
 

@@ -3,7 +3,9 @@
 #include "gpu/device.h"
 #include "gpu/launch.h"
 #include "gpu/memory.h"
+#include "gpu/monitor.h"
 #include "gpu/tensor_map.h"
+#include "gpu/timer.h"
 #include "gpu/trace.h"
 
 #ifdef TL_NO_CUDA
@@ -29,6 +31,16 @@ int tl_gpu_upload(void* device, const void* host, int64_t bytes) { return absent
 int tl_gpu_download(void* host, const void* device, int64_t bytes) { return absent(); }
 int tl_gpu_allocate(void** data, int64_t bytes) { return absent(); }
 void tl_gpu_free(void* data) {}
+
+int tl_timer_record(void) { return absent(); }
+int tl_timer_start(void) { return absent(); }
+int tl_timer_finish(tl_timer** timer) { return absent(); }
+void tl_timer_abandon(void) {}
+int tl_timer_run(tl_timer* timer, double* us) { return absent(); }
+void tl_timer_free(tl_timer* timer) {}
+int tl_gpu_flush_l2(void* scratch, int64_t bytes) { return absent(); }
+int tl_gpu_read_limits(tl_gpu_limits* limits) { return absent(); }
+bool tl_gpu_read_clock(tl_gpu_clock* clock) { return false; }
 
 // NOLINTEND(misc-unused-parameters, readability-non-const-parameter)
 #endif

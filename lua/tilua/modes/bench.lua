@@ -1,0 +1,133 @@
+-- T.bench: records the ops that a function calls, and times replays of them, so that none of its Lua is in the figure.
+local card = require "tilua.modes.card"
+local dispatch = require "tilua.dispatch"
+local errors = require "tilua.errors"
+local journal = require "tilua.modes.journal"
+local options = require "tilua.options"
+local race = require "tilua.modes.race"
+local stopwatch = require "tilua.modes.stopwatch"
+local timing = require "tilua.modes.timing"
+local watch = require "tilua.modes.watch"
+
+local SAMPLE_US = 1000
+local MOST_SAMPLES, MOST_REST_MS = 5000, 60000
+
+local bench = {}
+
+local read_options = options.reader("bench", { "cache", "samples", "rest_ms", "seconds" })
+
+---@param given table?
+---@return table
+local function vet_options(given)
+  local o = read_options(given)
+  options.choice("bench", "cache", o.cache, { "cold", "hot" })
+  options.integer("bench", "samples", options.typed("bench", "samples", o.samples, "number"), 1, MOST_SAMPLES)
+  options.number("bench", "rest_ms", o.rest_ms, 0, MOST_REST_MS)
+  options.number("bench", "seconds", o.seconds, 0, math.huge)
+  return o
+end
+
+---@param subject any
+---@return { name: any, fn: function }[]
+local function variants_of(subject)
+  if type(subject) == "function" then return { { fn = subject } } end
+  if errors.describe(subject) ~= "a table" or next(subject) == nil then
+    errors.raise("bench: expected a function, or a table of them by name; got %s",
+      errors.describe(subject) == "a table" and "an empty table" or errors.describe(subject))
+  end
+  local variants = {}
+  for name, fn in pairs(subject) do
+    options.typed("bench", "the variant " .. errors.describe(name), fn, "function")
+    variants[#variants + 1] = { name = name, fn = fn }
+  end
+  table.sort(variants, function(a, b) return tostring(a.name) < tostring(b.name) end)
+  return variants
+end
+
+---@param op string
+---@param direction "read"|"write"
+local function refuse_transfer(op, direction)
+  errors.raise("bench: the timed function %ss a tensor on the host, in %s; only ops can be replayed, so do that "
+    .. "outside it", direction, op)
+end
+
+---@param op string
+---@param direction "read"|"write"
+local function refuse_write(op, direction)
+  if direction == "write" then refuse_transfer(op, direction) end
+end
+
+---Runs fn twice and records the second run: the first may validate positions, and build what later runs reuse.
+---@param fn function
+---@param log Journal
+---@param timer Stopwatch
+---@return Step[]
+local function record(fn, log, timer)
+  local steps = {}
+  local function run(call)
+    local plan = dispatch.plan(call)
+    log:note(call)
+    dispatch.launch(call, plan)
+    return plan
+  end
+  watch({ transfer = refuse_write }, dispatch.under, run, fn)
+  watch({ transfer = refuse_transfer }, dispatch.under, function(call)
+    for _, input in ipairs(call.inputs) do timer:pin(input.storage) end
+    for _, output in ipairs(call.outputs) do timer:pin(output.storage) end
+    steps[#steps + 1] = { call = call, plan = run(call) }
+  end, fn)
+  return steps
+end
+
+---@param variants { name: any, steps: Step[] }[]
+---@return "cpu"|"gpu"
+local function device_of(variants)
+  local device
+  for _, variant in ipairs(variants) do
+    if #variant.steps == 0 then
+      errors.raise("bench: %s ran no op, so there is nothing to time",
+        variant.name and "the variant " .. errors.describe(variant.name) or "the function")
+    end
+    for _, step in ipairs(variant.steps) do
+      device = device or step.call.device
+      if step.call.device ~= device then
+        errors.raise("bench: %s runs on the %s and an earlier op on the %s; time one device at a time",
+          step.call.op.name, step.call.device, device)
+      end
+    end
+  end
+  return device
+end
+
+---@param variants table[]
+---@param o table
+---@param log Journal
+---@param timer Stopwatch
+---@return Timing|table<string, Timing>
+local function measure(variants, o, log, timer)
+  for _, variant in ipairs(variants) do variant.steps = record(variant.fn, log, timer) end
+  local device, samplers, by_name = device_of(variants), {}, {}
+  for i, variant in ipairs(variants) do
+    samplers[i] = timer:sampler(variant.steps, timer:calibrate(variant.steps, SAMPLE_US))
+  end
+  local peaks = device == "gpu" and card.peaks() or nil
+  for i, series in ipairs(race.run(samplers, device, o)) do
+    local result = timing.new(variants[i].steps, series, device == "gpu" and timer.cache or "hot", peaks)
+    if variants[i].name == nil then return result end
+    by_name[variants[i].name] = result
+  end
+  return timing.by_name(by_name)
+end
+
+---@param subject function|table<string, function>
+---@param o? { cache: "cold"|"hot"|nil, samples: integer?, rest_ms: number?, seconds: number? }
+---@return Timing|table<string, Timing>
+function bench.bench(subject, o)
+  local variants = variants_of(subject)
+  o = vet_options(o)
+  return journal.keep(function(log)
+    return stopwatch.using("bench", o.cache or "cold", function(timer) return measure(variants, o, log, timer) end)
+  end)
+end
+
+return bench

@@ -1,0 +1,114 @@
+-- T.explain: what each op in a function chose, and what it launched.
+local config_text = require "tilua.config_text"
+local dispatch = require "tilua.dispatch"
+local ffi = require "ffi"
+local finally = require "tilua.finally"
+local journal = require "tilua.modes.journal"
+local native = require "tilua.native"
+local shape = require "tilua.shape"
+local watch = require "tilua.modes.watch"
+
+---@class Launch
+---@field kernel string
+---@field grid integer blocks
+---@field block integer threads
+---@field cluster integer blocks
+---@field registers integer of one thread
+---@field shared integer bytes of one block
+---@field waves number the grid over the blocks that the card holds at once
+
+---@class Explained
+---@field op string
+---@field signature string the dtypes and shapes of its inputs and outputs
+---@field backend string
+---@field config? table
+---@field why? string
+---@field steps string[]
+---@field launches Launch[] of tilua's kernels and the user's; a library's are not seen
+---@field temporary_bytes number
+---@field flops number
+---@field bytes number
+
+local Explanation = { __name = "explanation" }
+
+local explain = {}
+
+---@param tensors Tensor[]
+---@return string
+local function signature(tensors)
+  local parts = {}
+  for i, t in ipairs(tensors) do parts[i] = t.dtype .. " " .. shape.format(t.dims) end
+  return table.concat(parts, ", ")
+end
+
+---@param trace any a tl_trace
+---@return Launch[]
+local function launches_of(trace)
+  local launches = {}
+  for i = 1, math.min(trace.count, native.C.TL_TRACE_CAPACITY) do
+    local traced = trace.launches[i - 1]
+    local grid = tonumber(traced.grid)
+    launches[i] = { kernel = ffi.string(traced.kernel), grid = grid, block = traced.block, cluster = traced.cluster,
+      registers = traced.registers, shared = traced.shared, waves = grid / traced.resident }
+  end
+  return launches
+end
+
+---Launches a call, and describes it.
+---@param call Call
+---@return Explained
+local function observe(call)
+  local plan, trace, temporary_bytes = dispatch.plan(call), ffi.new "tl_trace", 0
+  finally(function() native.C.tl_gpu_trace(nil) end, function()
+    native.C.tl_gpu_trace(trace)
+    local function count(temporary) temporary_bytes = temporary_bytes + temporary.bytes end
+    watch({ allocated = count }, dispatch.launch, call, plan)
+  end)
+  return {
+    op = call.op.name, backend = plan.backend, config = plan.config, why = plan.why,
+    signature = (#call.inputs > 0 and signature(call.inputs) .. " -> " or "") .. signature(call.outputs),
+    steps = call.op.steps and call.op.steps(call, plan) or {},
+    launches = launches_of(trace), temporary_bytes = temporary_bytes, flops = call.flops, bytes = call.bytes,
+  }
+end
+
+---@param launch Launch
+---@return string
+local function launch_text(launch)
+  return ("%s: %d blocks of %d threads%s, %d registers, %.1f KiB shared, %.2f waves"):format(launch.kernel, launch.grid,
+    launch.block, launch.cluster > 1 and (" in clusters of %d"):format(launch.cluster) or "", launch.registers,
+    launch.shared / 1024, launch.waves)
+end
+
+---@param explained Explained
+---@return string
+local function op_text(explained)
+  local lines = { explained.op .. ": " .. explained.signature }
+  local function add(label, text) lines[#lines + 1] = text and ("  %-10s %s"):format(label, text) end
+  add("backend", explained.backend)
+  add("config", explained.config and config_text(explained.config))
+  add("why", explained.why)
+  for i, step in ipairs(explained.steps) do add(i == 1 and "steps" or "", step) end
+  for i, launch in ipairs(explained.launches) do add(i == 1 and "launches" or "", launch_text(launch)) end
+  add("temporary", explained.temporary_bytes > 0 and ("%.3f MiB"):format(explained.temporary_bytes / 2 ^ 20) or nil)
+  return table.concat(lines, "\n")
+end
+
+---@param ops Explained[]
+---@return string
+function Explanation.__tostring(ops)
+  local parts = {}
+  for i, explained in ipairs(ops) do parts[i] = op_text(explained) end
+  return #ops > 0 and table.concat(parts, "\n") or "the function ran no op"
+end
+
+---@param fn function
+---@return Explained[]
+function explain.explain(fn)
+  dispatch.expect_function("explain", fn)
+  local ops = {}
+  journal.run(fn, function(call) ops[#ops + 1] = observe(call) end)
+  return setmetatable(ops, Explanation)
+end
+
+return explain

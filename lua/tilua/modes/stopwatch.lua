@@ -1,0 +1,141 @@
+-- Taking one sample of recorded steps. On the GPU a sample is a CUDA graph: flush L2, an event, several replays back to
+-- back, an event. On the CPU it is the wall clock around the replays.
+local dispatch = require "tilua.dispatch"
+local ffi = require "ffi"
+local finally = require "tilua.finally"
+local native = require "tilua.native"
+local rotation = require "tilua.modes.rotation"
+local storage = require "tilua.storage"
+local tensor = require "tilua.tensor"
+local watch = require "tilua.modes.watch"
+
+local C = native.C
+
+local MOST_REPLAYS = 64
+
+---@alias Step { call: Call, plan: Plan }
+
+---Takes a sample, and returns the microseconds of one replay.
+---@alias Sampler fun(): number
+
+---Owns what samplers need to stay alive: their graphs, and all memory that those name.
+---@class Stopwatch
+---@field op string for error messages
+---@field cache "cold"|"hot"
+---@field copies Copies
+---@field pinned table[] storages
+---@field timers ffi.cdata*[]
+---@field scratch? Tensor read to flush L2
+local Stopwatch = {}
+Stopwatch.__index = Stopwatch
+
+local stopwatch = {}
+
+---@param steps Step[]
+local function replay(steps)
+  for _, step in ipairs(steps) do dispatch.launch(step.call, step.plan) end
+end
+
+---@param sample_us number
+---@param replay_us number
+---@return integer
+local function replays_in(sample_us, replay_us)
+  return math.max(1, math.min(MOST_REPLAYS, math.floor(sample_us / replay_us + 0.5)))
+end
+
+---@param held table a storage
+function Stopwatch:pin(held)
+  storage.pin(held)
+  self.pinned[#self.pinned + 1] = held
+end
+
+---Leaves L2 as a sample must find it.
+---@param steps Step[]
+function Stopwatch:prepare_cache(steps)
+  if self.cache == "hot" then return replay(steps) end
+  self.scratch = self.scratch or tensor.allocate({ rotation.flush_bytes() / 4 }, "i32", "gpu")
+  native.check(C.tl_gpu_flush_l2(tensor.pointer(self.scratch), rotation.flush_bytes()), self.op)
+end
+
+---@param sets Step[][] the same steps on different tensors
+---@param replays integer
+---@return Sampler
+function Stopwatch:graph(sets, replays)
+  local timer, us = ffi.new "tl_timer*[1]", ffi.new "double[1]"
+  finally(C.tl_timer_abandon, function()
+    native.check(C.tl_timer_record(), self.op)
+    self:prepare_cache(sets[1])
+    native.check(C.tl_timer_start(), self.op)
+    for i = 0, replays - 1 do replay(sets[i % #sets + 1]) end
+    native.check(C.tl_timer_finish(timer), self.op)
+    self.timers[#self.timers + 1] = timer[0]
+  end)
+  return function()
+    native.check(C.tl_timer_run(timer[0], us), self.op)
+    return us[0] / replays
+  end
+end
+
+---The launches are first made plainly. That warms the card up, and keeps out of the graph what an op sets up at first
+---use, on the host or on the device.
+---@param steps Step[]
+---@param replays integer
+---@return Sampler
+function Stopwatch:gpu_sampler(steps, replays)
+  local count, sets = 1, {}
+  if self.cache == "cold" then count, replays = rotation.plan(steps, replays) end
+  for i = 1, count do
+    sets[i] = rotation.steps(steps, self.copies, i - 1)
+    replay(sets[i])
+  end
+  local sampler = watch({ allocated = function(temporary) self:pin(temporary) end }, self.graph, self, sets, replays)
+  native.check(C.tl_gpu_synchronize(), self.op)
+  return sampler
+end
+
+---@param steps Step[]
+---@param replays integer
+---@return Sampler
+local function cpu_sampler(steps, replays)
+  return function()
+    local start = C.tl_seconds()
+    for _ = 1, replays do replay(steps) end
+    return 1e6 * (C.tl_seconds() - start) / replays
+  end
+end
+
+---@param steps Step[]
+---@param replays integer
+---@return Sampler
+function Stopwatch:sampler(steps, replays)
+  return steps[1].call.device == "gpu" and self:gpu_sampler(steps, replays) or cpu_sampler(steps, replays)
+end
+
+---How many replays make a sample of about this length.
+---@param steps Step[]
+---@param sample_us number
+---@return integer
+function Stopwatch:calibrate(steps, sample_us) return replays_in(sample_us, self:sampler(steps, 1)()) end
+
+---Ends all samplers made so far, and lets go of what was pinned.
+function Stopwatch:reset()
+  for _, timer in ipairs(self.timers) do C.tl_timer_free(timer) end
+  for _, held in ipairs(self.pinned) do storage.unpin(held) end
+  self.timers, self.pinned = {}, {}
+end
+
+---Runs body(stopwatch), and frees what the stopwatch holds however that ends.
+---@param op string
+---@param cache "cold"|"hot"
+---@param body fun(timer: Stopwatch): ...
+---@return any ...
+function stopwatch.using(op, cache, body)
+  local self = setmetatable({ op = op, cache = cache, copies = {}, pinned = {}, timers = {} }, Stopwatch)
+  return finally(function()
+    self:reset()
+    rotation.free(self.copies)
+    if self.scratch then self.scratch:free() end
+  end, body, self)
+end
+
+return stopwatch

@@ -1,0 +1,24 @@
+// Timing launches without the host in the way: they are recorded into a CUDA graph between two events.
+//
+//   tl_timer_record(); untimed launches; tl_timer_start(); timed launches; tl_timer_finish(&timer);
+#pragma once
+
+#include "core/types.h"
+
+typedef struct tl_timer tl_timer;
+
+// From here on launches are recorded, not run.
+int tl_timer_record(void);
+int tl_timer_start(void);
+int tl_timer_finish(tl_timer** timer);
+
+// Drops a recording that was not finished, if there is one.
+void tl_timer_abandon(void);
+
+// Runs the graph, waits for it, and gives the microseconds between its events.
+int tl_timer_run(tl_timer* timer, double* us);
+
+void tl_timer_free(tl_timer* timer);
+
+// Launches a kernel that reads `scratch`, pushing all else out of L2 if it is large enough.
+int tl_gpu_flush_l2(void* scratch, int64_t bytes);
