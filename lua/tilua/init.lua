@@ -36,6 +36,7 @@ export_as("layout", "tilua.layout")
 export("tilua.modes.check", "check", "assert_check")
 export("tilua.modes.compare", "compare", "assert_close")
 export("tilua.modes.bench", "bench")
+export("tilua.modes.tune", "tune", "configs")
 export("tilua.modes.explain", "explain")
 export("tilua.modes.with", "with")
 
