@@ -14,6 +14,7 @@
 #include "gpu/nvtx.h"
 #include "gpu/timer.h"
 #include "gpu/trace.h"
+#include "ops/copy_blocks.h"
 #include "ops/glue/glue.h"
 #include "ops/judge.h"
 #include "repl/interrupt.h"

@@ -75,6 +75,20 @@ local function in_tensors(got, want, path)
   return found and place .. found
 end
 
+---Equal values settle it without the dense forms, which may be huge; those give a difference its position.
+---@param got Sparse
+---@param want any
+---@param path string
+---@param seen table<table, table>
+---@return string?
+local function in_sparse(got, want, path, seen)
+  if kind(want) == "sparse tensor" then
+    if got.layout ~= want.layout then return find(got.layout, want.layout, path .. ".layout", seen) end
+    if got.transposed == want.transposed and not in_tensors(got.values, want.values, path) then return nil end
+  end
+  return find(got:to_dense(), want, path, seen)
+end
+
 ---@param got table
 ---@param want table
 ---@param path string
@@ -101,6 +115,8 @@ end
 ---@param seen table<table, table>
 ---@return string?
 function find(got, want, path, seen)
+  if kind(got) == "sparse tensor" then return in_sparse(got, want, path, seen) end
+  if kind(got) == "tensor" and kind(want) == "sparse tensor" then want = want:to_dense() end
   if kind(got) == "tensor" then
     if kind(want) == "tensor" then return in_tensors(got, want, path) end
     got = got:table()

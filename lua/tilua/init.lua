@@ -31,6 +31,8 @@ export_as("device", "tilua.device", "default")
 
 -- Softmax, layouts and sparse tensors
 export_as("layout", "tilua.layout")
+export_as("sparse", "tilua.sparse", "from_values")
+export("tilua.sparse.convert", "to_sparse")
 
 -- Checking, timing and tuning
 export("tilua.modes.check", "check", "assert_check")

@@ -95,6 +95,19 @@ end
 ---@return integer[]
 function shape.copy(list) return { unpack(list) } end
 
+local SizeList = { __tostring = shape.format }
+
+function SizeList.__index(list, key)
+  if type(key) == "number" and key < 1 then
+    errors.raise("shape[%s]: shape and strides are Lua lists, which count from 1; this one is %s", key, list)
+  end
+end
+
+---A copy that prints well and refuses position 0.
+---@param list integer[]
+---@return integer[]
+function shape.for_user(list) return setmetatable(shape.copy(list), SizeList) end
+
 ---The strides of a row-major tensor.
 ---@param dims integer[]
 ---@return integer[]

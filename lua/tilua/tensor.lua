@@ -46,14 +46,6 @@ for module, names in pairs(METHODS) do
   for _, name in ipairs(names) do methods[name] = forward(module, name) end
 end
 
-local SizeList = { __tostring = shape.format }
-
-function SizeList.__index(list, key)
-  if type(key) == "number" and key < 1 then
-    errors.raise("shape[%s]: shape and strides are Lua lists, which count from 1; this one is %s", key, list)
-  end
-end
-
 local Tensor = {
   __name = "tensor",
   __add = forward("tilua.glue.arithmetic", "add"),
@@ -67,8 +59,8 @@ local Tensor = {
 }
 
 function Tensor.__index(t, key)
-  if key == "shape" then return setmetatable(shape.copy(t.dims), SizeList) end
-  if key == "strides" then return setmetatable(shape.copy(t.steps), SizeList) end
+  if key == "shape" then return shape.for_user(t.dims) end
+  if key == "strides" then return shape.for_user(t.steps) end
   if type(key) == "number" then errors.raise("a tensor cannot be indexed with [%s]; use t:get or t:slice", key) end
   return methods[key]
 end

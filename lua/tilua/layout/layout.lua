@@ -181,6 +181,18 @@ function layout.repeat_head(op, one, heads)
   return new(size, row_starts, columns)
 end
 
+---The layout to use with operands of this many heads: L itself, unless it has one head and they have more.
+---@param op string
+---@param L Layout
+---@param heads integer
+---@return Layout
+function layout.for_heads(op, L, heads)
+  if L.heads > 1 or heads <= 1 then return L end
+  local cache, key = L.cache, heads .. " heads"
+  cache[key] = cache[key] or layout.repeat_head(op, L, heads)
+  return cache[key]
+end
+
 ---The numbers of the first and last block of a row; last < first if it is empty.
 ---@param h integer
 ---@param r integer

@@ -6,6 +6,7 @@ local errors = require "tilua.errors"
 local journal = require "tilua.modes.journal"
 local judge = require "tilua.modes.judge"
 local options = require "tilua.options"
+local sparse = require "tilua.sparse"
 local tensor = require "tilua.tensor"
 local verdict = require "tilua.modes.verdict"
 local watch = require "tilua.modes.watch"
@@ -17,7 +18,7 @@ local check = {}
 ---@return any
 local function preserve(value)
   if tensor.is(value) then return bits.clone(tensor.expect("check", "a result", value)) end
-  if not compare.is_sparse(value) and errors.describe(value) ~= "a table" then return value end
+  if not sparse.is_sparse(value) and errors.describe(value) ~= "a table" then return value end
   local copy = {}
   for key, field in pairs(value) do copy[key] = preserve(field) end
   return setmetatable(copy, getmetatable(value))

@@ -7,6 +7,7 @@ local judge = require "tilua.modes.judge"
 local native = require "tilua.native"
 local options = require "tilua.options"
 local shape = require "tilua.shape"
+local sparse = require "tilua.sparse"
 local tensor = require "tilua.tensor"
 local verdict = require "tilua.modes.verdict"
 
@@ -72,19 +73,16 @@ local function judge_by_scale(got, want, op, output)
   return outcome
 end
 
----@param x any
----@return boolean
-function compare.is_sparse(x) return errors.describe(x) ~= "a table" and type(x) == "table" and not tensor.is(x)
-  and x.layout ~= nil and tensor.is(x.values) end
-
 ---Two dense tensors that stand for `got` and `want`. Anything else passes through.
 ---@param got any
 ---@param want any
 ---@return any got
 ---@return any want
 local function densify(got, want)
-  local got_sparse, want_sparse = compare.is_sparse(got), compare.is_sparse(want)
-  if got_sparse and want_sparse and got.layout == want.layout then return got.values, want.values end
+  local got_sparse, want_sparse = sparse.is_sparse(got), sparse.is_sparse(want)
+  if got_sparse and want_sparse and got.layout == want.layout and got.transposed == want.transposed then
+    return got.values, want.values
+  end
   if type(got) == "number" and type(want) == "number" then
     return T.tensor({ got }, { dtype = "f64", device = "cpu" }), T.tensor({ want }, { dtype = "f64", device = "cpu" })
   end
@@ -150,8 +148,8 @@ local function comparer(op)
   return function(got, want, o)
     o = read_options(o)
     local tolerance = compare.tolerance(op, o.rtol, o.atol)
-    if not compare.is_sparse(got) then tensor.expect(op, "got", got) end
-    if not compare.is_sparse(want) then tensor.expect(op, "want", want) end
+    tensor.expect(op, "got", sparse.is_sparse(got) and got.values or got)
+    tensor.expect(op, "want", sparse.is_sparse(want) and want.values or want)
     got, want = dispatch.plainly(densify, got, want)
     if not shape.equal(got.dims, want.dims) then
       errors.raise("%s: got has shape %s and want has shape %s; they must be the same", op, shape.format(got.dims),
