@@ -1,0 +1,60 @@
+-- When a tensor's memory is released, and when it must not be.
+local T = require "tilua"
+local test = require "tilua.test"
+local cli = require "tests.support.cli"
+local contains = require "tests.support.contains"
+
+local function live() return T.memory().live end
+
+test("dead tensors do not fill memory", function()
+  for _ = 1, (test.small or cli.sanitized) and 20 or 2000 do T.empty { 2 ^ 27 } end
+  test.equal(live(), 0)
+end)
+
+test("a shortage is an error with the sizes, and the process carries on", function()
+  local kept = T.ones { 512 }
+  contains(test.raises(function() T.empty({ 2 ^ 44 }, "f32") end, "needs 64 TiB"), "live tensors hold 1 KiB of its")
+  test.equal((kept + kept):sum(), 1024)
+end)
+
+test("a GPU that is really full says so, and recovers", function()
+  test.needs_gpu()
+  if test.small then test.skip "too large" end
+  test.raises(function() T.empty { math.floor(T.memory().capacity / 2) - 2 ^ 20 } end, "out of memory on the GPU")
+  test.equal(T.ones({ 8 }):sum(), 8)
+end)
+
+test("a view outlives its owner", function()
+  for i = 1, test.small and 20 or 300 do
+    local view = T.full({ 64, 64 }, i, "f32"):slice { 60 }
+    if i % 4 == 0 then collectgarbage() end
+    T.zeros({ 64, 64 }, "f32")
+    test.equal(view:sum(), 256 * i)
+  end
+end)
+
+test("free releases the memory with the last view", function()
+  local before, t = live(), T.ones { 4, 256 }
+  local row = t:slice { 3 }
+  t:free()
+  test.equal({ live() - before, row:sum() }, { 2048, 256 })
+  row:free()
+  test.equal(live(), before)
+end)
+
+test("free twice is harmless, and any use after it is refused", function()
+  local t, other = T.ones { 2, 2 }, T.ones { 2, 2 }
+  t:free()
+  t:free()
+  for _, method in ipairs { "t", "slice", "clone", "contiguous", "table", "sum", "abs" } do
+    test.raises(function() t[method](t) end, "has been freed", method)
+  end
+  test.raises(function() return other + t end, "b has been freed")
+  test.raises(function() other:copy(t) end, "src has been freed")
+  contains(tostring(t), "freed")
+end)
+
+test("exit with live tensors is clean", function()
+  local result = cli.run { "-e", "x = T.ones {8}; y = (x + x):slice {1}", env = { TILUA_DEVICE = T.device() } }
+  test.equal(result, { status = 0, out = "", err = "" })
+end)
