@@ -45,6 +45,10 @@ export("tilua.modes.with", "with")
 -- The user's own kernels
 
 -- Experiments
+export_as("experiment", "tilua.lab.experiment")
+export("tilua.lab.run", "arg", "flags")
+export("tilua.lab.record", "record")
+export_as("grid", "tilua.grid", "format")
 
 ---@param T table
 ---@param name any

@@ -1,4 +1,5 @@
--- JSON with one spelling for each value: keys are sorted, and numbers read back exactly. dkjson quotes and parses.
+-- JSON with one spelling for each value: keys are sorted, and numbers read back exactly. dkjson handles the escapes
+-- in strings. Its reader is not used for the rest: it is several times slower, and accepts damage such as a lost comma.
 local dkjson = require "dkjson"
 
 local json = {}
@@ -47,7 +48,9 @@ local function encode_object(t, first)
   local members, written = {}, {}
   for _, keys in ipairs { first or {}, json.sorted_keys(t) } do
     for _, key in ipairs(keys) do
-      if not written[key] then members[#members + 1] = dkjson.quotestring(tostring(key)) .. ":" .. json.encode(t[key]) end
+      if not written[key] then
+        members[#members + 1] = dkjson.quotestring(tostring(key)) .. ":" .. json.encode(t[key])
+      end
       written[key] = true
     end
   end
@@ -70,12 +73,90 @@ function json.encode(value, first)
   return "[" .. table.concat(items, ",") .. "]"
 end
 
----The value, or nil if the text is anything but one JSON value. A null is read as nil.
+local byte = string.byte
+local QUOTE, COMMA, COLON, OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST = byte('",:{}[]', 1, -1)
+local MAX_DEPTH, WORDS = 32, { ["true"] = true, ["false"] = false, null = json.null }
+
+---@param characters string
+---@return table<integer, boolean>
+local function byte_set(characters)
+  local set = {}
+  for i = 1, #characters do set[byte(characters, i)] = true end
+  return set
+end
+
+local IS_SPACE, IS_WORD = byte_set " \t\r\n", byte_set "0123456789+-.eEtrufalsn"
+
+---@param text string
+---@param at integer
+---@return integer? byte the first that is not a space
+---@return integer at
+local function skip_space(text, at)
+  while IS_SPACE[byte(text, at)] do at = at + 1 end
+  return byte(text, at), at
+end
+
+---Each reader returns a value and the position after it, or raises.
+---@param text string
+---@param at integer
+---@return string, integer
+local function read_string(text, at)
+  local close = assert(text:find('"', at + 1, true))
+  local contents = text:sub(at + 1, close - 1)
+  if not contents:find("\\", 1, true) then return contents, close + 1 end
+  local value, after = dkjson.decode(text, at)
+  return assert(value), after
+end
+
+---A number, true, false or null.
+---@param text string
+---@param at integer
+---@return any, integer
+local function read_word(text, at)
+  local after = at
+  while IS_WORD[byte(text, after)] do after = after + 1 end
+  local word = text:sub(at, after - 1)
+  local value = tonumber(word) or WORDS[word]
+  assert(value ~= nil and value == value)
+  return value, after
+end
+
+---@param text string
+---@param at integer
+---@param depth integer
+---@return any, integer
+local function read_value(text, at, depth)
+  local c, value, key
+  c, at = skip_space(text, at)
+  if c == QUOTE then return read_string(text, at) end
+  if c ~= OPEN_OBJECT and c ~= OPEN_LIST then return read_word(text, at) end
+  assert(depth < MAX_DEPTH)
+  local result, count, close = {}, 0, c == OPEN_OBJECT and CLOSE_OBJECT or CLOSE_LIST
+  c, at = skip_space(text, at + 1)
+  while c ~= close do
+    key, count = count + 1, count + 1
+    if close == CLOSE_OBJECT then
+      assert(c == QUOTE)
+      key, at = read_string(text, at)
+      c, at = skip_space(text, at)
+      assert(c == COLON)
+      at = at + 1
+    end
+    value, at = read_value(text, at, depth + 1)
+    if value ~= json.null then result[key] = value end
+    c, at = skip_space(text, at)
+    assert(c == COMMA or c == close)
+    if c == COMMA then c, at = skip_space(text, at + 1) end
+  end
+  return result, at + 1
+end
+
+---The value, or nil if the text is anything but one JSON value. A null inside it is read as nil.
 ---@param text string
 ---@return any
 function json.decode(text)
-  local ok, value, after = pcall(dkjson.decode, text, 1, nil, nil, nil)
-  if ok and not text:find("%S", after) then return value end
+  local ok, value, after = pcall(read_value, text, 1, 0)
+  if ok and not skip_space(text, after) and value ~= json.null then return value end
 end
 
 return json

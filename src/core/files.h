@@ -9,3 +9,6 @@ int tl_make_parents(const char* path);
 // Appends whole lines to a file, making it and its folders if need be. Writers take turns, a torn last line is ended
 // first, and a write that fails part way is taken back. With no text it only proves that the file can be opened.
 int tl_append(const char* path, const char* text, int64_t size);
+
+// Writes a whole file beside its place and renames it there, so that a failure leaves the old one as it was.
+int tl_replace(const char* path, const char* text, int64_t size);

@@ -6,6 +6,7 @@ local script = require "tilua.script"
 ---@class Command
 ---@field summary string
 ---@field define? fun(parser: table) adds its arguments to an argparse command
+---@field device? fun(args: table, named: string?): string? turns the device that the user named into the one to open
 ---@field main fun(args: table, refuse: fun(message: string)): integer? the exit status; `refuse` exits with 2
 
 local cli = {}
@@ -53,6 +54,7 @@ local function parse(argv)
   end
   function parser.error(culprit, message) refuse(message .. "\n" .. culprit:get_usage()) end
   local args = parser:parse(argv)
+  args.program = argv[0]
   if args.startup and args.command then refuse(("-i cannot be used with %s"):format(args.command)) end
   local why = args.startup and script.unreadable(args.startup)
   if why then refuse(why) end
@@ -69,14 +71,18 @@ end
 ---@param args table
 ---@return integer?
 local function perform(args)
-  select_device(args.device or os.getenv "TILUA_DEVICE")
+  local command = args.command and require("tilua.cli." .. args.command)
+  local named = args.device or os.getenv "TILUA_DEVICE"
+  select_device(command and command.device and command.device(args, named) or named)
   for _, code in ipairs(args.code) do
     local chunk, why = load(code, "=(command line)")
     if not chunk then error(why, 0) end
     chunk()
   end
-  if args.command then return require("tilua.cli." .. args.command).main(args, refuse) end
+  if command then return command.main(args, refuse) end
   if args.startup or #args.code == 0 then return require("tilua.repl").run(args.startup) end
+  local lab = package.loaded["tilua.lab.run"]
+  return lab and lab.failed and FAILED or 0
 end
 
 ---@param argv string[]

@@ -1,0 +1,127 @@
+-- tilua compare OLD NEW
+local grid = require "tilua.grid"
+local json = require "tilua.json"
+local judge = require "tilua.report.judge"
+local log = require "tilua.lab.log"
+local results = require "tilua.report.results"
+
+---@class Pair
+---@field experiment string
+---@field old? Line
+---@field new? Line
+
+local DEFAULT_THRESHOLD, CLOCK_TOLERANCE = "2", 0.02
+
+local VERDICTS = { "slower", "newly failing", "missing", "faster", "same", "unclear", "fixed", "still failing", "new" }
+local REGRESSIONS = { slower = true, ["newly failing"] = true, missing = true }
+
+---@param sides { old: Results[], new: Results[] }
+---@return Pair[] pairs in the old log's order, then those that only the new one has
+local function pair_up(sides)
+  local list, by_identity = {}, {}
+  for _, side in ipairs { "old", "new" } do
+    for _, result in ipairs(sides[side]) do
+      for _, row in ipairs(result.rows) do
+        local identity = json.encode { result.name, row.line.variant } .. row.case
+        if not by_identity[identity] then
+          by_identity[identity] = { experiment = result.name }
+          list[#list + 1] = by_identity[identity]
+        end
+        by_identity[identity][side] = row.line
+      end
+    end
+  end
+  return list
+end
+
+---@param old Line?
+---@param new Line?
+---@param threshold number
+---@return string
+local function verdict_on(old, new, threshold)
+  if not old then return new and new.ok and "new" or "newly failing" end
+  if not new then return old.variant == log.SETUP and "fixed" or "missing" end
+  if old.ok and new.ok then return judge.timings(old, new, threshold) end
+  return new.ok and "fixed" or old.ok and "newly failing" or "still failing"
+end
+
+---@param old Line
+---@param new Line
+---@param warnings table<string, boolean> gains each reason to doubt that the two can be compared
+local function doubt(old, new, warnings)
+  for _, field in ipairs { "device", "driver" } do
+    if old[field] ~= new[field] then
+      warnings[("the %ss differ: %s, then %s"):format(field, old[field] or "none", new[field] or "none")] = true
+    end
+  end
+  if old.device == "cpu" and new.device == "cpu" then warnings["these are times of the CPU reference"] = true end
+  if old.throttled or new.throttled then warnings["the GPU was throttled in some cases"] = true end
+  if old.clock_mhz and new.clock_mhz and math.abs(new.clock_mhz / old.clock_mhz - 1) > CLOCK_TOLERANCE then
+    warnings["the GPU's clock differs in some cases"] = true
+  end
+end
+
+---The parameters to show for each experiment: those that tell its cases apart, within a log or between the two.
+---@param list Pair[]
+---@return table<string, string[]>
+local function telling_parameters(list)
+  local lines, names = {}, {}
+  for i, pair in ipairs(list) do lines[i] = pair.new or pair.old end
+  for _, result in ipairs(results.of_lines(lines)) do names[result.name] = result.varying end
+  return names
+end
+
+---@param pair Pair
+---@param names string[]
+---@param verdict string
+---@return string[]
+local function table_row(pair, names, verdict)
+  local line, old_us, new_us = pair.new or pair.old --[[@as Line]], (pair.old or {}).us, (pair.new or {}).us
+  return {
+    pair.experiment, results.settings(line, names), line.variant, grid.figure(old_us), grid.figure(new_us),
+    old_us and new_us and ("%+.1f%%"):format(100 * (new_us / old_us - 1)) or "", verdict,
+  }
+end
+
+---@param counts table<string, integer>
+---@return string
+local function summary(counts)
+  local parts = {}
+  for _, verdict in ipairs(VERDICTS) do parts[#parts + 1] = counts[verdict] and counts[verdict] .. " " .. verdict end
+  return table.concat(parts, ", ")
+end
+
+---@param args table
+---@param refuse fun(message: string)
+---@return integer
+local function main(args, refuse)
+  local percent = tonumber(args.threshold:match "^(.-)%%?$")
+  if not (percent and percent >= 0 and percent < math.huge) then
+    refuse(("--threshold %s: expected a percentage of 0 or more"):format(args.threshold))
+  end
+  local list = pair_up { old = results.of_logs({ args.old }, refuse), new = results.of_logs({ args.new }, refuse) }
+  local names, rows, counts, warnings, status = telling_parameters(list), {}, {}, {}, 0
+  for i, pair in ipairs(list) do
+    local verdict = verdict_on(pair.old, pair.new, percent / 100)
+    rows[i], counts[verdict] = table_row(pair, names[pair.experiment], verdict), (counts[verdict] or 0) + 1
+    if pair.old and pair.new then doubt(pair.old, pair.new, warnings) end
+    if REGRESSIONS[verdict] then status = 1 end
+  end
+  for _, warning in ipairs(json.sorted_keys(warnings)) do
+    io.stderr:write("warning: ", grid.printable(warning), "\n")
+  end
+  print(grid.format({ "experiment", "case", "variant", "old us", "new us", "change", "verdict" }, rows))
+  print(("\n%s (threshold %g%%)"):format(summary(counts), percent))
+  return status
+end
+
+---@type Command
+return {
+  summary = "Judge one log against another; a regression exits with 1.",
+  define = function(parser)
+    parser:argument("old", "The log to compare with."):argname "OLD"
+    parser:argument("new", "The log to judge."):argname "NEW"
+    parser:option("--threshold", "The smallest change that counts.", DEFAULT_THRESHOLD):argname "PERCENT"
+  end,
+  main = main,
+}

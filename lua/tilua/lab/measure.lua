@@ -1,0 +1,213 @@
+-- One case of an experiment: its variants are checked, held to the reference, and timed side by side.
+local T = require "tilua"
+local check = require "tilua.modes.check"
+local dispatch = require "tilua.dispatch"
+local errors = require "tilua.errors"
+local json = require "tilua.json"
+local native = require "tilua.native"
+local options = require "tilua.options"
+local record = require "tilua.lab.record"
+local script = require "tilua.script"
+local values = require "tilua.lab.values"
+
+---@class Variant
+---@field name string
+---@field fn function
+---@field backend? string set if this is the script's variant run again under the baseline backend
+---@field baseline? Variant
+---@field reference? Variant whose results are the truth for this one
+---@field verdict? Verdict
+---@field results? table
+---@field timing? table
+---@field error? string why it failed
+---@field absent? string why it is left out
+
+local measure = {}
+
+---Calls fn, and returns its error with the script's traceback, if it raises. Ctrl-C passes through.
+---@param fn function
+---@return string? problem
+function measure.attempt(fn)
+  local ok, problem = xpcall(fn, script.traceback)
+  if ok then return nil end
+  if native.interrupted() then error(problem, 0) end
+  return problem
+end
+
+---@param returned any what `case` returned
+---@return Variant[], table<string, Variant>
+local function read_variants(returned)
+  if type(returned) == "function" then returned = { [record.DEFAULT_VARIANT] = returned } end
+  if not values.is_data(returned) or next(returned) == nil then
+    errors.raise("experiment: case must return a function or a table of named functions, got %s",
+      values.is_data(returned) and "an empty table" or errors.describe(returned))
+  end
+  local list, by_name = {}, {}
+  for i, name in ipairs(json.sorted_keys(returned)) do
+    if type(name) ~= "string" or type(returned[name]) ~= "function" then
+      errors.raise("experiment: a variant must be name = function, got %s = %s", errors.describe(name),
+        errors.describe(returned[name]))
+    end
+    list[i] = { name = name, fn = returned[name] }
+    by_name[name] = list[i]
+  end
+  return list, by_name
+end
+
+---@param variant Variant
+---@param backend string
+---@param name string
+---@return Variant
+local function under_backend(variant, backend, name)
+  local defaults = { backend = backend }
+  return {
+    name = name, backend = backend, fn = function() return T.with(defaults, variant.fn) end,
+    absent = T.device() == "cpu" and backend ~= "reference" and "it needs a GPU" or nil,
+  }
+end
+
+---The case's variants, each linked to its baseline and its reference.
+---@param spec Experiment
+---@param returned any what `case` returned
+---@return Variant[]
+function measure.variants(spec, returned)
+  local list, by_name = read_variants(returned)
+  local baseline, names, own = by_name[spec.baseline], json.sorted_keys(by_name), #list
+  for _, backend in ipairs(dispatch.BACKENDS) do names[#names + 1] = backend end
+  local backend = not baseline and options.choice("experiment", "baseline", spec.baseline, names)
+  for i = 1, own do
+    local variant = list[i]
+    if backend then
+      baseline = under_backend(variant, backend, own == 1 and backend or variant.name .. "/" .. backend)
+      list[own + i], by_name[baseline.name], baseline.baseline = baseline, baseline, baseline
+    end
+    variant.baseline = baseline
+  end
+  if spec.reference ~= spec.baseline then
+    options.choice("experiment", "reference", spec.reference, json.sorted_keys(by_name))
+  end
+  for _, variant in ipairs(list) do variant.reference = by_name[spec.reference] or variant.baseline end
+  return list
+end
+
+---@param variant Variant
+---@return boolean
+local function is_running(variant) return not (variant.error or variant.absent) end
+
+---Does one thing to a variant that is still in the running. An error puts it out.
+---@param variant Variant
+---@param action fun(variant: Variant)
+local function try(variant, action)
+  local problem = is_running(variant) and measure.attempt(function() action(variant) end)
+  if not problem then return end
+  variant.absent = variant.backend and problem:match(variant.backend .. " backend cannot run this call: ([^\n]*)")
+  variant.error = not variant.absent and problem or nil
+end
+
+---What a variant's results are held to. A reference that nothing has checked, because it launches the user's kernel,
+---is in turn held to a variant that was checked; failing that, it is taken on trust only if the script named it.
+---@param variant Variant
+---@param variants Variant[]
+---@param spec Experiment
+---@return Variant?
+local function truth_for(variant, variants, spec)
+  local reference = variant.reference
+  if spec.agree == false or not reference or not is_running(reference) then return nil end
+  if reference ~= variant then return not (reference.backend and reference.verdict.unchecked) and reference or nil end
+  if not variant.verdict.unchecked then return nil end
+  if spec.reference == variant.name then return variant end
+  for _, other in ipairs(variants) do
+    if other.reference == variant and is_running(other) and other.verdict.ok then return other end
+  end
+end
+
+---@param variants Variant[]
+---@param spec Experiment
+---@param seed integer
+local function check_all(variants, spec, seed)
+  for _, each in ipairs(variants) do
+    try(each, function(variant)
+      T.seed(seed)
+      variant.verdict, variant.results = check.trial(variant.fn)
+      if variant.verdict.failed then variant.error = variant.verdict.reason end
+      if spec.agree == false or not variant.reference then variant.results = nil end
+    end)
+  end
+  local truths, tolerance = {}, type(spec.agree) == "table" and spec.agree --[[@as table]] or nil
+  for i, variant in ipairs(variants) do truths[i] = is_running(variant) and truth_for(variant, variants, spec) end
+  for i, each in ipairs(variants) do
+    try(each, function(variant)
+      local truth, verdict = truths[i], assert(variant.verdict)
+      if truth then verdict = check.agree(verdict, variant.results, truth.results, tolerance) end
+      if not verdict.ok then variant.error = (truth and "against " .. truth.name .. ": " or "") .. verdict.reason end
+    end)
+  end
+  for _, variant in ipairs(variants) do variant.results = nil end
+end
+
+---Times the variants interleaved. If that raises, each is timed alone, so that only the one at fault fails.
+---@param variants Variant[]
+local function time_all(variants)
+  local functions, timings = {}, {}
+  for _, variant in ipairs(variants) do functions[variant.name] = is_running(variant) and variant.fn or nil end
+  if next(functions) then measure.attempt(function() timings = T.bench(functions) end) end
+  for _, each in ipairs(variants) do
+    try(each, function(variant) variant.timing = timings[variant.name] or T.bench(variant.fn) end)
+  end
+end
+
+---A baseline that ran none of its backend's kernels would only be the variant raced against itself.
+---@param variant Variant
+local function drop_if_unused(variant)
+  for _, op in ipairs(variant.timing.ops) do
+    if op.backend == variant.backend then return end
+  end
+  variant.absent = "no op here runs on it"
+end
+
+---@param variants Variant[]
+function measure.tune(variants)
+  for _, each in ipairs(variants) do try(each, function(variant) T.tune(variant.fn) end) end
+end
+
+---Leaves a timing, an error or a reason for absence on each variant.
+---@param variants Variant[]
+---@param spec Experiment
+---@param seed integer for what the variants themselves draw
+function measure.check_and_time(variants, spec, seed)
+  check_all(variants, spec, seed)
+  time_all(variants)
+  for _, variant in ipairs(variants) do
+    if variant.backend then try(variant, drop_if_unused) end
+  end
+end
+
+---Runs fn inside a named range, for a profiler. NVTX filters give a meaning to a few characters, so those are replaced.
+---@param name string
+---@param fn function
+local function in_range(name, fn)
+  native.C.tl_range_push((name:gsub("[/,@%[%]\\*+]", "_")))
+  local problem = measure.attempt(fn)
+  native.C.tl_range_pop()
+  if problem then error(problem, 0) end
+end
+
+---Launches each variant once, unchecked, in nested ranges: experiment, case, variant.
+---@param variants Variant[]
+---@param experiment string
+---@param key string
+function measure.profile(variants, experiment, key)
+  local function launch(variant)
+    in_range(variant.name, function()
+      variant.fn()
+      if T.device() == "gpu" then native.check(native.C.tl_gpu_synchronize(), "profile") end
+    end)
+  end
+  in_range(experiment, function()
+    in_range(key == "" and "case" or key, function()
+      for _, variant in ipairs(variants) do try(variant, launch) end
+    end)
+  end)
+end
+
+return measure

@@ -1,0 +1,230 @@
+-- Turns an experiment's sweep, its quick sizes and the command line's overrides into the list of cases.
+local errors = require "tilua.errors"
+local json = require "tilua.json"
+local options = require "tilua.options"
+local run = require "tilua.lab.run"
+local values = require "tilua.lab.values"
+
+---One of the values that a parameter takes.
+---@class Choice
+---@field value any
+---@field data any the value as it is logged
+---@field text string the value as the command line spells it; no other choice of the axis has the same
+
+---@class Axis
+---@field name string
+---@field choices Choice[]
+---@field rank integer where it was set: the highest wins
+
+---@class Case
+---@field key string names the case within its experiment, as in "act=relu m=4096"
+---@field settings string[] the name=value words that select it
+---@field params table<string, any>
+---@field choices table<string, Choice>
+
+local sweep = {}
+
+sweep.MAX_CASES = 1e6
+
+local FROM_SWEEP, FROM_QUICK, FROM_COMMAND_LINE = 1, 2, 3
+
+---@param value any
+---@return Choice
+local function new_choice(value)
+  local data = values.plain(value)
+  return { value = value, data = data, text = values.spell(data) }
+end
+
+---Drops repeats, and numbers the values that differ but read the same, such as two closures of one function.
+---@param list any[]
+---@return Choice[]
+local function distinct_choices(list)
+  local choices, by_text = {}, {}
+  for i, value in ipairs(list) do
+    local choice = new_choice(value)
+    local twin = by_text[choice.text]
+    if twin and not rawequal(twin.value, value) then
+      choice.data = ("%s #%d"):format(values.show(choice.data), i)
+      choice.text, twin = values.spell(choice.data), nil
+    end
+    if not twin then choices[#choices + 1], by_text[choice.text] = choice, choice end
+  end
+  return choices
+end
+
+---@param field "sweep"|"quick"
+---@param given table?
+---@param rank integer
+---@return table<string, Axis>
+local function read_axes(field, given, rank)
+  local axes = {}
+  for name, value in pairs(given or {}) do
+    if type(name) ~= "string" then
+      errors.raise("experiment: %s must map names to values, as in { m = { 64, 128 } }; got the key %s", field,
+        errors.describe(name))
+    end
+    local is_list = values.is_data(value) and (next(value) == nil or table.maxn(value) > 0)
+    if is_list and not json.is_list(value) then
+      errors.raise("experiment: %s.%s must be a value, or a list of values with no nil or named entry", field, name)
+    end
+    axes[name] = { name = name, rank = rank, choices = distinct_choices(is_list and value or { value }) }
+  end
+  return axes
+end
+
+---The named fields of a table element, which are copied into p.
+---@param value any
+---@return table<string, any>
+local function fields_of(value)
+  local fields = {}
+  for name, field in pairs(values.is_data(value) and value or {}) do
+    if type(name) == "string" then fields[name] = field end
+  end
+  return fields
+end
+
+---Every value that the script gives each name, as an element or as a field of one.
+---@param ... table<string, Axis>
+---@return table<string, Choice[]>
+local function known_choices(...)
+  local known = {}
+  local function add(name, choice)
+    known[name] = known[name] or {}
+    table.insert(known[name], choice)
+  end
+  for _, axes in ipairs { ... } do
+    for _, name in ipairs(json.sorted_keys(axes)) do
+      for _, choice in ipairs(axes[name].choices) do
+        add(name, choice)
+        for field, value in pairs(fields_of(choice.value)) do add(field, new_choice(value)) end
+      end
+    end
+  end
+  return known
+end
+
+---One of the script's own values if the text spells it, and otherwise a new value of the same type.
+---@param name string
+---@param text string
+---@param known Choice[]
+---@return Choice
+local function overriding_choice(name, text, known)
+  ---@type string, string[], boolean
+  local kind, texts, only_by_name = type(known[1].value), {}, true
+  for i, choice in ipairs(known) do
+    if choice.text == text then return choice end
+    texts[i] = choice.text
+    only_by_name = only_by_name and type(choice.value) ~= "string" and type(values.parse(choice.text)) == "string"
+    if type(choice.value) ~= kind then kind = "any" end
+  end
+  if only_by_name and not text:find "^{" then
+    run.refuse(("%s=%s: no such value; did you mean %s?"):format(name, text, options.nearest(text, texts)))
+  end
+  return new_choice(run.parse_override(name, text, kind))
+end
+
+---@param spec { sweep: table?, quick: table? }
+---@param quick boolean
+---@return Axis[] axes in the order of their names
+local function choose_axes(spec, quick)
+  local axes, quick_axes = read_axes("sweep", spec.sweep, FROM_SWEEP), read_axes("quick", spec.quick, FROM_QUICK)
+  local known = quick and known_choices(quick_axes, axes) or known_choices(axes, quick_axes)
+  for name, axis in pairs(quick and quick_axes or {}) do axes[name] = axis end
+  for name, choices in pairs(known) do
+    run.parameters[name] = true
+    if run.overrides[name] then
+      axes[name] = { name = name, rank = FROM_COMMAND_LINE, choices = {} }
+      for i, text in ipairs(run.overrides[name]) do axes[name].choices[i] = overriding_choice(name, text, choices) end
+    end
+  end
+  local list = {}
+  for i, name in ipairs(json.sorted_keys(axes)) do list[i] = axes[name] end
+  return list
+end
+
+---@param axes Axis[]
+---@return integer
+local function count_cases(axes)
+  local count, sizes = 1, {}
+  for i, axis in ipairs(axes) do
+    count, sizes[i] = count * #axis.choices, ("%d of %s"):format(#axis.choices, axis.name)
+  end
+  if count > sweep.MAX_CASES then
+    errors.raise("experiment: the sweep has %.15g cases (%s), and the limit is %d; list the cases you want as tables",
+      count, table.concat(sizes, " x "), sweep.MAX_CASES)
+  end
+  return count
+end
+
+---The case at a position in the product, where the last axis moves fastest.
+---@param axes Axis[]
+---@param position integer from 0
+---@return Case
+local function case_at(axes, position)
+  local choices, params, ranks, settings = {}, {}, {}, {}
+  for i = #axes, 1, -1 do
+    local axis = axes[i]
+    local choice = axis.choices[position % #axis.choices + 1]
+    choices[axis.name], params[axis.name], ranks[axis.name] = choice, choice.value, axis.rank
+    position = math.floor(position / #axis.choices)
+  end
+  for _, axis in ipairs(axes) do
+    for name, value in pairs(fields_of(choices[axis.name].value)) do
+      if name ~= axis.name and axis.rank >= (ranks[name] or 0) then params[name], ranks[name] = value, axis.rank end
+    end
+  end
+  for _, axis in ipairs(axes) do
+    local choice = choices[axis.name]
+    if rawequal(params[axis.name], choice.value) or choice.value ~= choice.value then
+      settings[#settings + 1] = axis.name .. "=" .. choice.text
+    end
+  end
+  return { key = table.concat(settings, " "), settings = settings, params = params, choices = choices }
+end
+
+local STRICT = {
+  __index = function(p, name)
+    local known = json.sorted_keys(p)
+    errors.raise("experiment: there is no parameter %s%s", errors.describe(name), #known == 0 and "" or
+      ("; did you mean %q? The parameters are %s"):format(options.nearest(name, known), table.concat(known, ", ")))
+  end,
+}
+
+---A fresh `p` for the script's functions. Reading a name that it lacks is an error.
+---@param case Case
+---@return table
+function sweep.new_p(case)
+  local p = {}
+  for name, value in pairs(case.params) do p[name] = value end
+  return setmetatable(p, STRICT)
+end
+
+---The parameters as they are logged, with whatever the script added to p.
+---@param case Case
+---@param p table
+---@return table
+function sweep.logged_params(case, p)
+  local params = {}
+  for name, value in pairs(p) do
+    local choice = case.choices[name]
+    params[tostring(name)] = choice and rawequal(choice.value, value) and choice.data or values.plain(value)
+  end
+  return params
+end
+
+---The cases that `where` keeps. They are rebuilt on demand, so a long sweep holds a key and a number for each.
+---@param spec { sweep: table?, quick: table?, where: function? }
+---@param quick boolean
+---@return integer count, fun(i: integer): Case
+function sweep.cases(spec, quick)
+  local axes, positions, seen = choose_axes(spec, quick), {}, {}
+  for position = 0, count_cases(axes) - 1 do
+    local case = case_at(axes, position)
+    if not seen[case.key] and (not spec.where or spec.where(sweep.new_p(case))) then
+      positions[#positions + 1], seen[case.key] = position, true
+    end
+  end
+  return #positions, function(i) return case_at(axes, positions[i]) end
+end
+
+return sweep

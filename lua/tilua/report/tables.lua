@@ -1,0 +1,197 @@
+-- Results as tables: for the terminal, in Markdown and as CSV.
+local grid = require "tilua.grid"
+local json = require "tilua.json"
+local results = require "tilua.report.results"
+local values = require "tilua.lab.values"
+
+local tables = {}
+
+---@param format string
+---@param x number?
+---@param scale? number
+---@return string
+local function optional(format, x, scale) return x and format:format(x * (scale or 1)) or "" end
+
+---@param x number?
+---@return string
+local function rate(x) return grid.figure(x ~= 0 and x or nil) end
+
+---@type { title: string, cell: fun(line: Line, row: Row): string }[]
+local COLUMNS = {
+  { title = "variant", cell = function(line) return line.variant end },
+  { title = "us", cell = function(line) return grid.figure(line.us) end },
+  { title = "noise", cell = function(line) return optional("%.1f%%", line.us and (line.noise or 0), 100) end },
+  { title = "TFLOP/s", cell = function(line) return rate(line.tflops) end },
+  { title = "GB/s", cell = function(line) return rate(line.gbps) end },
+  { title = "roofline", cell = function(line) return optional("%.0f%%", line.roofline, 100) end },
+  { title = "speed-up", cell = function(_, row) return optional("%.2fx", row.speedup) end },
+  { title = "backend", cell = function(line) return line.backend or "" end },
+  { title = "check", cell = function(line) return line.ok and "ok" or "FAILED" end },
+  { title = "throttled", cell = function(line) return line.throttled or "" end },
+}
+
+---The table that people read: the varying parameters, then each column that some row fills.
+---@param result Results
+---@return string[] header, string[][] rows
+function tables.cells(result)
+  local header, rows = { unpack(result.varying) }, {}
+  for i, row in ipairs(result.rows) do
+    rows[i] = {}
+    for j, name in ipairs(result.varying) do rows[i][j] = values.show(row.line.params[name]) end
+  end
+  for _, column in ipairs(COLUMNS) do
+    local j, filled = #header + 1, false
+    for i, row in ipairs(result.rows) do
+      rows[i][j] = column.cell(row.line, row)
+      filled = filled or rows[i][j] ~= ""
+    end
+    header[j] = filled and column.title or nil
+  end
+  return header, rows
+end
+
+---@param result Results
+---@return string
+local function title(result)
+  local fixed = results.settings(result.rows[1].line, result.fixed)
+  return result.name .. (fixed == "" and "" or "  " .. fixed)
+end
+
+---@param result Results
+---@return string
+function tables.provenance(result)
+  local parts = {}
+  for _, field in ipairs { "device", "driver", "build", "seed" } do
+    local found = results.distinct(result.rows, field)
+    parts[#parts + 1] = found[1] and ("%s%s %s"):format(field, found[2] and "s" or "", table.concat(found, " and "))
+  end
+  return table.concat(parts, ", ")
+end
+
+---What a reader must know before trusting the times.
+---@param result Results
+---@return string?
+function tables.caution(result)
+  local devices = results.distinct(result.rows, "device")
+  if #devices > 1 then return "These results come from more than one kind of device." end
+  return devices[1] == "cpu" and "These are times of the CPU reference. They say nothing about GPU speed." or nil
+end
+
+---A line for each failure: the case, the variant and the cause.
+---@param result Results
+---@return string[]
+function tables.failures(result)
+  local failures = {}
+  for _, row in ipairs(result.rows) do
+    local line = row.line
+    if not line.ok then
+      failures[#failures + 1] = ("%s %s: %s"):format(results.settings(line, result.varying), line.variant,
+        (line.error or "failed"):match "^[^\n]*"):match "^ ?(.*)"
+    end
+  end
+  return failures
+end
+
+---@param result Results
+---@return string
+function tables.terminal(result) return grid.printable(title(result)) .. "\n" .. grid.format(tables.cells(result)) end
+
+---@param result Results
+---@return string
+local function terminal_section(result)
+  local lines = { tables.terminal(result) }
+  for _, failure in ipairs(tables.failures(result)) do lines[#lines + 1] = "FAILED " .. grid.printable(failure) end
+  lines[#lines + 1] = grid.printable(tables.provenance(result))
+  lines[#lines + 1] = tables.caution(result)
+  return table.concat(lines, "\n")
+end
+
+local ENTITIES = { ["<"] = "&lt;", [">"] = "&gt;", ["&"] = "&amp;" }
+
+---An underscore inside a word is left alone, since it has no meaning there.
+---@param text string
+---@return string
+local function markdown_text(text)
+  text = grid.printable(text):gsub("[\\`*%[%]|~$#]", "\\%0"):gsub("[<>&]", ENTITIES)
+  return (text:gsub("()_", function(at) return at > 1 and text:find("^%w_%w", at - 1) and "_" or "\\_" end))
+end
+
+---@param result Results
+---@return string
+local function markdown_section(result)
+  local header, rows = tables.cells(result)
+  local function line_of(cells)
+    local texts = {}
+    for j = 1, #header do texts[j] = markdown_text(cells[j]) end
+    return "| " .. table.concat(texts, " | ") .. " |"
+  end
+  local lines = { "## " .. markdown_text(title(result)), "", line_of(header), ("| --- "):rep(#header) .. "|" }
+  for _, row in ipairs(rows) do lines[#lines + 1] = line_of(row) end
+  for i, failure in ipairs(tables.failures(result)) do
+    lines[#lines + 1] = (i == 1 and "\n" or "") .. "- FAILED " .. markdown_text(failure)
+  end
+  lines[#lines + 1] = "\n" .. markdown_text(tables.provenance(result))
+  lines[#lines + 1] = tables.caution(result)
+  return table.concat(lines, "\n")
+end
+
+local CSV_FIELDS = {
+  "variant", "ok", "us", "noise", "tflops", "gbps", "speedup", "backend", "config", "device", "driver", "build", "seed",
+  "time", "error",
+}
+
+---Text that a spreadsheet would take for a formula gets a leading apostrophe.
+---@param value any
+---@return string
+local function csv_cell(value)
+  local text = values.show(value)
+  if type(value) == "number" then return text end
+  if text:find "^%s*[=+@-]" or text:find "^[\t\r]" then text = "'" .. text end
+  return text:find '[,";\t\r\n]' and '"' .. text:gsub('"', '""') .. '"' or text
+end
+
+---@param all Results[]
+---@return string[]
+local function parameter_names(all)
+  local seen = {}
+  for _, result in ipairs(all) do
+    for _, name in ipairs(result.varying) do seen[name] = true end
+    for _, name in ipairs(result.fixed) do seen[name] = true end
+  end
+  return json.sorted_keys(seen)
+end
+
+---One table for all the experiments, with every digit of each number.
+---@param all Results[]
+---@return string
+local function csv(all)
+  local names, header, taken = parameter_names(all), { "experiment" }, { experiment = true }
+  for _, field in ipairs(CSV_FIELDS) do taken[field] = true end
+  for _, name in ipairs(names) do header[#header + 1] = csv_cell(taken[name] and "params." .. name or name) end
+  local lines = { table.concat(header, ",") .. "," .. table.concat(CSV_FIELDS, ",") }
+  for _, result in ipairs(all) do
+    for _, row in ipairs(result.rows) do
+      local cells = { csv_cell(result.name) }
+      for j, name in ipairs(names) do cells[1 + j] = csv_cell(row.line.params[name]) end
+      for j, field in ipairs(CSV_FIELDS) do cells[1 + #names + j] = csv_cell(row[field] or row.line[field]) end
+      lines[#lines + 1] = table.concat(cells, ",")
+    end
+  end
+  return table.concat(lines, "\n")
+end
+
+---@param section fun(result: Results): string
+---@return fun(all: Results[]): string
+local function in_sections(section)
+  return function(all)
+    local sections = {}
+    for i, result in ipairs(all) do sections[i] = section(result) end
+    return table.concat(sections, "\n\n")
+  end
+end
+
+---What `tilua report --format` offers.
+---@type table<string, fun(all: Results[]): string>
+tables.formats = { table = in_sections(terminal_section), markdown = in_sections(markdown_section), csv = csv }
+
+return tables
