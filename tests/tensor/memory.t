@@ -7,14 +7,15 @@ local contains = require "tests.support.contains"
 local function live() return T.memory().live end
 
 test("dead tensors do not fill memory", function()
+  local before = live()
   for _ = 1, (test.small or cli.sanitized) and 20 or 2000 do T.empty { 2 ^ 27 } end
-  test.equal(live(), 0)
+  test.equal(live(), before)
 end)
 
 test("a shortage is an error with the sizes, and the process carries on", function()
-  local kept = T.ones { 512 }
-  contains(test.raises(function() T.empty({ 2 ^ 44 }, "f32") end, "needs 64 TiB"), "live tensors hold 1 KiB of its")
-  test.equal((kept + kept):sum(), 1024)
+  local kept = T.ones { 2 ^ 20 }
+  contains(test.raises(function() T.empty({ 2 ^ 44 }, "f32") end, "needs 64 TiB"), "live tensors hold 2 MiB of its")
+  test.equal((kept + kept):sum(), 2 ^ 21)
 end)
 
 test("a GPU that is really full says so, and recovers", function()
