@@ -14,6 +14,10 @@ function native.check(status, op)
   if status ~= 0 then errors.raise("%s: %s", op, ffi.string(native.C.tl_error())) end
 end
 
+---Does nothing, but the collector cannot take the value before this call: put it after C's last use of its memory.
+---@param _ any
+function native.keep(_) end
+
 ---Whether the user has pressed Ctrl-C in the REPL. Code that catches errors and carries on must raise again if so.
 ---@return boolean
 function native.interrupted() return native.C.tl_interrupt_poll() ~= 0 end

@@ -1,13 +1,15 @@
 // The types that Lua, the host and the kernels share.
 #pragma once
 
-#if defined(__CUDACC_RTC__)  // NVRTC has no system headers
+#if defined(__CUDACC_RTC__)  // NVRTC has no system headers; these agree with what its libcu++ declares
+typedef signed char int8_t;
+typedef short int16_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef int int32_t;
 typedef unsigned uint32_t;
-typedef long int64_t;
-typedef unsigned long uint64_t;
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
 #elif !defined(TL_FFI)  // LuaJIT knows these types already
 #include <stdbool.h>
 #include <stddef.h>

@@ -2,6 +2,7 @@
 #include "gpu/driver.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 tl_driver tl_cu;
@@ -29,10 +30,36 @@ int tl_driver_load(void) {
   return TL_CU(cuInit, 0);
 }
 
+// The errors after which, the driver's manual says, the process must be started again.
+static bool is_fault(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED: return true;
+    default: return false;
+  }
+}
+
+static int report_fault(const char* what, const char* text, CUresult result) {
+  static char first[256];
+  const char* when = first[0] ? "an earlier fault" : "a fault";
+  if (!first[0]) snprintf(first, sizeof first, "%s: %s (CUDA error %d)", what, text, (int)result);
+  return tl_fail("the GPU was lost to %s, %s. Its tensors are gone, and only restarting tilua brings it back", when,
+                 first);
+}
+
 int tl_driver_check(CUresult result, const char* what) {
   if (result == CUDA_SUCCESS) return 0;
   const char* text = NULL;
   tl_cu.cuGetErrorString(result, &text);
-  return tl_fail("%s: %s (CUDA error %d)", what, text ? text : "unknown error", (int)result);
+  if (!text) text = "unknown error";
+  if (is_fault(result)) return report_fault(what, text, result);
+  return tl_fail("%s: %s (CUDA error %d)", what, text, (int)result);
 }
 #endif

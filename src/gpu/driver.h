@@ -29,9 +29,10 @@
   X(cuMemFreeAsync)                              \
   X(cuMemcpyHtoDAsync)                           \
   X(cuMemcpyDtoHAsync)                           \
-  X(cuModuleLoadData)                            \
+  X(cuModuleLoadDataEx)                          \
   X(cuModuleGetFunction)                         \
   X(cuFuncGetAttribute)                          \
+  X(cuFuncGetParamInfo)                          \
   X(cuFuncSetAttribute)                          \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   X(cuOccupancyMaxActiveClusters)                \
@@ -60,7 +61,8 @@ extern tl_driver tl_cu;
 
 int tl_driver_load(void);
 
-// Returns 0 for success, or fails with "`what`: the driver's description".
+// Returns 0 for success, or fails with "`what`: the driver's description". After a kernel has faulted every
+// call fails, and the message says so, with the `what` that saw it first.
 int tl_driver_check(CUresult result, const char* what);
 
 // Calls an entry point, as in TL_TRY(TL_CU(cuStreamSynchronize, stream)).

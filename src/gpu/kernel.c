@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 #include "gpu/device.h"
+#include "gpu/driver.h"
 #include "gpu/launch.h"
+#include "gpu/stream.h"
 #include "gpu/trace.h"
 
 enum { PORTABLE_CLUSTER = 8 };
@@ -91,5 +93,22 @@ int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** argu
     return tl_fail("launching %s", tl_error());
   }
   return current_trace ? record(current_trace, kernel, geometry) : 0;
+}
+
+int64_t tl_kernel_parameter_bytes(const tl_kernel* kernel, int index) {
+  size_t offset = 0, bytes = 0;
+  return tl_cu.cuFuncGetParamInfo(kernel->function, (size_t)index, &offset, &bytes) == CUDA_SUCCESS ? (int64_t)bytes
+                                                                                                    : 0;
+}
+
+int tl_kernel_most_threads(const tl_kernel* kernel, int* threads) {
+  return TL_CU(cuFuncGetAttribute, threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel->function);
+}
+
+int tl_kernel_wait(const tl_kernel* kernel) {
+  if (tl_gpu_stream() != tl_gpu_main_stream()) return 0;
+  char what[128];
+  snprintf(what, sizeof what, "running the kernel %s", kernel->name);
+  return tl_driver_check(tl_cu.cuStreamSynchronize(tl_gpu_main_stream()), what);
 }
 #endif

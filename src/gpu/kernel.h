@@ -2,11 +2,10 @@
 #pragma once
 
 #include "core/types.h"
-#include "gpu/driver.h"
 
 // Set `function` and `name`, and zero the rest.
 typedef struct {
-  CUfunction function;
+  struct CUfunc_st* function;  // a CUfunction
   const char* name;
   uint32_t shared_allowed;  // the dynamic shared memory that the driver has been told of
   bool large_clusters_allowed;
@@ -24,3 +23,12 @@ int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** argu
 
 // How many blocks the card holds at once, in whole clusters.
 int tl_kernel_resident_blocks(tl_kernel* kernel, const tl_geometry* geometry, int* blocks);
+
+// The size of the kernel's parameter at `index`, or 0 past the last.
+int64_t tl_kernel_parameter_bytes(const tl_kernel* kernel, int index);
+
+// The most threads that a block can have, given the kernel's registers and launch bounds.
+int tl_kernel_most_threads(const tl_kernel* kernel, int* threads);
+
+// Waits for the launched work, and blames this kernel for a fault. Does nothing while a timer records.
+int tl_kernel_wait(const tl_kernel* kernel);

@@ -1,4 +1,4 @@
-// Finds the embedded kernels by name. A module is loaded at the first use of one of its kernels, and stays.
+// Finds kernels by name, and remembers them.
 #ifndef TL_NO_CUDA
 #include "gpu/launch.h"
 
@@ -6,9 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "embedded.h"
-#include "gpu/device.h"
-#include "gpu/kernel.h"
+#include "core/error.h"
+#include "gpu/module.h"
 
 enum { BUCKETS = 128, NAME_BYTES = 96, RESIDENCIES = 16 };
 
@@ -20,7 +19,6 @@ typedef struct {
 typedef struct loaded_kernel {
   struct loaded_kernel* next;  // in its bucket
   char module_name[NAME_BYTES], name[NAME_BYTES];
-  CUmodule module;
   tl_kernel kernel;
   residency residencies[RESIDENCIES];  // a ring of the latest answers
   unsigned residency_count;
@@ -34,30 +32,12 @@ static loaded_kernel** bucket_of(const char* name) {
   return &buckets[hash % BUCKETS];
 }
 
-static int find_module(const char* name, CUmodule* module) {
-  for (int i = 0; i < BUCKETS; i++) {
-    for (const loaded_kernel* other = buckets[i]; other; other = other->next) {
-      if (strcmp(other->module_name, name) != 0) continue;
-      *module = other->module;
-      return 0;
-    }
-  }
-  char path[NAME_BYTES + sizeof "kernels/.fatbin"];
-  snprintf(path, sizeof path, "kernels/%s.fatbin", name);
-  const tl_embedded* image = tl_embedded_find(path);
-  if (!image) return tl_fail("this build has no %s", path);
-  return tl_driver_check(tl_cu.cuModuleLoadData(module, image->data), path);
-}
-
 static loaded_kernel* load_kernel(const tl_launch* launch) {
-  CUmodule module = NULL;
-  CUfunction function = NULL;
-  if (!tl_gpu()) return tl_fail("no GPU is open"), NULL;
-  if (find_module(launch->module, &module)) return NULL;
-  if (tl_driver_check(tl_cu.cuModuleGetFunction(&function, module, launch->kernel), launch->kernel)) return NULL;
+  tl_kernel kernel = {0};
+  if (tl_module_find_kernel(launch->module, launch->kernel, &kernel)) return NULL;
   loaded_kernel* loaded = malloc(sizeof *loaded);
   if (!loaded) return tl_fail("out of host memory"), NULL;
-  *loaded = (loaded_kernel){.module = module, .kernel = {.function = function, .name = loaded->name}};
+  *loaded = (loaded_kernel){.kernel = {.function = kernel.function, .name = loaded->name}};
   snprintf(loaded->module_name, NAME_BYTES, "%s", launch->module);
   snprintf(loaded->name, NAME_BYTES, "%s", launch->kernel);
   return loaded;

@@ -4,7 +4,7 @@
 #include "core/types.h"
 
 typedef struct {
-  const char* module;  // the source under src/kernels, without ".cu": "hopper/gemm_128x256"
+  const char* module;  // the source under src/kernels without ".cu", or a name given to tl_module_add
   const char* kernel;  // its extern "C" name
   uint32_t grid;       // blocks; 0 launches nothing
   uint32_t block;      // threads

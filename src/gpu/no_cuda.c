@@ -3,7 +3,9 @@
 #include "gpu/device.h"
 #include "gpu/launch.h"
 #include "gpu/memory.h"
+#include "gpu/module.h"
 #include "gpu/monitor.h"
+#include "gpu/nvrtc.h"
 #include "gpu/tensor_map.h"
 #include "gpu/timer.h"
 #include "gpu/trace.h"
@@ -24,6 +26,20 @@ int tl_gpu_resident_blocks(const tl_launch* launch, int* blocks) { return absent
 void* tl_gpu_stream(void) { return NULL; }
 void tl_gpu_trace(tl_trace* trace) {}
 int tl_tensor_map_encode(tl_tensor_map* map, const tl_tensor_map_spec* spec) { return absent(); }
+
+int tl_module_add(const char* name, const char* image) { return absent(); }
+int tl_module_find_kernel(const char* module, const char* symbol, tl_kernel* kernel) { return absent(); }
+int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** arguments) { return absent(); }
+int64_t tl_kernel_parameter_bytes(const tl_kernel* kernel, int index) { return 0; }
+int tl_kernel_most_threads(const tl_kernel* kernel, int* threads) { return absent(); }
+int tl_kernel_wait(const tl_kernel* kernel) { return absent(); }
+
+const char* tl_nvrtc_open(void) {
+  tl_fail("compiling needs NVRTC, and this build was made without nvcc. Install the CUDA toolkit, and build again");
+  return NULL;
+}
+int tl_nvrtc_compile(const tl_source* source, tl_compiled* compiled) { return absent(); }
+void tl_compiled_release(tl_compiled* compiled) {}
 
 int tl_gpu_pool_usage(tl_pool_usage* usage) { return absent(); }
 int tl_gpu_pool_trim(void) { return absent(); }

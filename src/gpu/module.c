@@ -1,0 +1,63 @@
+#ifndef TL_NO_CUDA
+#include "gpu/module.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "embedded.h"
+#include "gpu/device.h"
+#include "gpu/driver.h"
+
+enum { PATH_BYTES = 128, LOG_BYTES = 512 };
+
+typedef struct loaded_module {
+  struct loaded_module* next;
+  CUmodule module;
+  char name[];
+} loaded_module;
+
+static loaded_module* modules;
+
+static const loaded_module* find(const char* name) {
+  const loaded_module* loaded = modules;
+  while (loaded && strcmp(loaded->name, name) != 0) loaded = loaded->next;
+  return loaded;
+}
+
+// The driver compiles PTX, and its log gives the line at fault.
+static int load(const char* image, CUmodule* module) {
+  char log[LOG_BYTES] = "";
+  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  void* values[] = {log, (void*)(sizeof log - 1)};
+  if (!tl_gpu()) return tl_fail("no GPU is open");
+  if (tl_driver_check(tl_cu.cuModuleLoadDataEx(module, image, 2, options, values), "loading GPU code") == 0) return 0;
+  return log[0] ? tl_fail("%s\n%s", tl_error(), log) : -1;
+}
+
+int tl_module_add(const char* name, const char* image) {
+  if (find(name)) return 0;
+  CUmodule module = NULL;
+  TL_TRY(load(image, &module));
+  const size_t name_bytes = strlen(name) + 1;
+  loaded_module* loaded = malloc(sizeof *loaded + name_bytes);
+  if (!loaded) return tl_fail("out of host memory");
+  *loaded = (loaded_module){.next = modules, .module = module};
+  memcpy(loaded->name, name, name_bytes);
+  modules = loaded;
+  return 0;
+}
+
+static int add_embedded(const char* name) {
+  char path[PATH_BYTES];
+  snprintf(path, sizeof path, "kernels/%s.fatbin", name);
+  const tl_embedded* image = tl_embedded_find(path);
+  if (!image) return tl_fail("this build has no %s", path);
+  return tl_module_add(name, image->data) == 0 ? 0 : tl_fail("%s: %s", path, tl_error());
+}
+
+int tl_module_find_kernel(const char* module, const char* symbol, tl_kernel* kernel) {
+  if (!find(module)) TL_TRY(add_embedded(module));
+  return tl_driver_check(tl_cu.cuModuleGetFunction(&kernel->function, find(module)->module, symbol), symbol);
+}
+#endif
