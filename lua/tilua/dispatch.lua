@@ -30,6 +30,7 @@ local tuned = require "tilua.tuned"
 ---@field device "cpu"|"gpu"
 ---@field inputs Tensor[]
 ---@field outputs Tensor[]
+---@field overwrites? Tensor[] outputs that stand among the inputs only to keep what earlier ops wrote to other parts
 ---@field flops number
 ---@field bytes number the least that must cross the memory bus
 ---@field backend? string the user's choice
@@ -84,7 +85,7 @@ end
 local function choose_backend(call)
   local op, default = call.op, defaults.backend
   local named = options.choice(op.name, "backend", call.backend, dispatch.BACKENDS)
-    or default and offers(op, default) and default
+    or default and not op.opaque and offers(op, default) and default
     or call.device == "cpu" and "reference"
   if named then
     local why = refusal(call, named)

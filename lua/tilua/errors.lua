@@ -1,16 +1,21 @@
 -- Errors that point at the user's line, however deep inside tilua they are raised.
 local errors = {}
 
----The nearest caller outside tilua's own modules, as "file:line".
----@return string?
-function errors.caller()
+---The nearest caller outside tilua's own modules.
+---@return debuginfo?
+function errors.user_frame()
   for level = 2, math.huge do
     local frame = debug.getinfo(level, "Sl")
     if not frame then return nil end
-    if frame.currentline > 0 and not frame.source:find("^@tilua/") then
-      return frame.short_src .. ":" .. frame.currentline
-    end
+    if frame.currentline > 0 and not frame.source:find("^@tilua/") then return frame end
   end
+end
+
+---That caller as "file:line".
+---@return string?
+function errors.caller()
+  local frame = errors.user_frame()
+  return frame and frame.short_src .. ":" .. frame.currentline
 end
 
 ---@param format string as for string.format; by convention it starts with the op's name

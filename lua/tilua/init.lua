@@ -43,6 +43,9 @@ export("tilua.modes.explain", "explain")
 export("tilua.modes.with", "with")
 
 -- The user's own kernels
+export_as("kernel", "tilua.kernel")
+export("tilua.kernel.arguments", "i32", "i64", "f32", "f64")
+export("tilua.kernel.tensor_map", "tensor_map")
 
 -- Experiments
 export_as("experiment", "tilua.lab.experiment")

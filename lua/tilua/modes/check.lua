@@ -30,14 +30,25 @@ local function preserving(fn)
   return function() return preserve { fn() } end
 end
 
+---What an output held before the check must not pass for a result.
+---@param call Call
+---@param written table<Storage, boolean> by the ops of this check
+local function poison_stale(call, written)
+  for _, t in ipairs(call.overwrites or {}) do
+    if not written[t.storage] then bits.poison(t) end
+  end
+  for _, output in ipairs(call.outputs) do written[output.storage] = true end
+end
+
 ---@param fn function
 ---@param restore_everything boolean
 ---@return Verdict
 ---@return any result fn's first
 local function run_checked(fn, restore_everything)
-  local outcome = verdict.none()
+  local outcome, written = verdict.none(), setmetatable({}, { __mode = "k" })
   local function mode(call)
     local plan = dispatch.plan(call)
+    poison_stale(call, written)
     if outcome.failed then return dispatch.launch(call, plan) end
     local expected = judge.expectations(call)
     outcome = verdict.join(outcome, judge.plan(call, plan, expected, true))

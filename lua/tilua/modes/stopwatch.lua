@@ -57,11 +57,21 @@ function Stopwatch:prepare_cache(steps)
   native.check(C.tl_gpu_flush_l2(tensor.pointer(self.scratch), rotation.flush_bytes()), self.op)
 end
 
+---What a fault in a sample is blamed on.
+---@param op string
+---@param steps Step[]
+---@return string
+local function replaying(op, steps)
+  local names = {}
+  for i, step in ipairs(steps) do names[i] = step.call.op.name end
+  return ("%s, replaying %s"):format(op, table.concat(names, ", "))
+end
+
 ---@param sets Step[][] the same steps on different tensors
 ---@param replays integer
 ---@return Sampler
 function Stopwatch:graph(sets, replays)
-  local timer, us = ffi.new "tl_timer*[1]", ffi.new "double[1]"
+  local timer, us, op = ffi.new "tl_timer*[1]", ffi.new "double[1]", replaying(self.op, sets[1])
   finally(C.tl_timer_abandon, function()
     native.check(C.tl_timer_record(), self.op)
     self:prepare_cache(sets[1])
@@ -71,7 +81,7 @@ function Stopwatch:graph(sets, replays)
     self.timers[#self.timers + 1] = timer[0]
   end)
   return function()
-    native.check(C.tl_timer_run(timer[0], us), self.op)
+    native.check(C.tl_timer_run(timer[0], us), op)
     return us[0] / replays
   end
 end

@@ -1,0 +1,29 @@
+-- For tests that compile. Requiring this gives the test file a kernel cache of its own.
+local cache = require "tilua.cache"
+local cli = require "tests.support.cli"
+local native = require "tilua.native"
+local test = require "tilua.test"
+
+cache.folder = cli.folder()
+
+local nvrtc = {}
+
+function nvrtc.needed()
+  if native.C.tl_nvrtc_open() == nil then test.skip "needs NVRTC" end
+end
+
+---y[i] = SCALE * x[i] for i below n, where SCALE is 2 unless it is defined. END may be defined to spoil the bound.
+nvrtc.SCALE = [[
+#ifndef SCALE
+#define SCALE 2
+#endif
+#ifndef END
+#define END n
+#endif
+extern "C" __global__ void scale(const float* x, float* y, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < END) y[i] = SCALE * x[min(i, n - 1)];
+}
+]]
+
+return nvrtc
