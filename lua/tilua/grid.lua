@@ -5,7 +5,9 @@ local grid = {}
 
 ---@param text string
 ---@return integer characters
-local function width(text) return #text - select(2, text:gsub("[\128-\191]", "")) end
+local function width(text)
+  return text:find "[\128-\191]" and #text - select(2, text:gsub("[\128-\191]", "")) or #text
+end
 
 ---A measurement to four significant digits, with no exponent; "" for nil.
 ---@param x number?
@@ -22,6 +24,7 @@ end
 ---@param text string
 ---@return string
 function grid.printable(text)
+  if not text:find "%c" then return text end
   return (text:gsub("%c", function(c) return c == "\n" and "\\n" or ("\\x%02x"):format(c:byte()) end))
 end
 

@@ -18,7 +18,8 @@ local tag = markup.tag
 ---@field x_title string
 ---@field y_title string
 ---@field levels any[] the values of x, in order
----@field top number the highest y to show
+---@field bottom number the lowest y that any panel has
+---@field top number the highest
 ---@field rule? number a y to mark, such as a speed-up of 1
 
 ---@class Chart: Markup
@@ -136,7 +137,7 @@ end
 ---@return Chart
 function charts.lines(points, axes)
   local x = scale.of_levels(axes.levels, LEFT + 12, WIDTH - RIGHT - 12, 46)
-  local y = scale.linear(0, axes.top, HEIGHT - BOTTOM, TOP)
+  local y = scale.linear(axes.rule and axes.bottom or 0, axes.top, HEIGHT - BOTTOM, TOP)
   local parts, run = frame(x, y, axes.x_title, axes.y_title), {}
   if axes.rule then parts[#parts + 1] = segment("rule", LEFT, y.at(axes.rule), WIDTH - RIGHT, y.at(axes.rule)) end
   table.sort(points, function(a, b) return a.colour < b.colour or a.colour == b.colour and a.x < b.x end)
@@ -216,8 +217,8 @@ function charts.roofline(points, peaks)
   local ridge = peaks and 1e3 * peaks.tflops / peaks.gbps
   local x_low, x_high = extent(points, "x", ridge)
   local y_low, y_high = extent(points, "y", peaks and peaks.tflops)
-  local x = scale.log(x_low / 1.5, x_high * 1.5, LEFT, WIDTH - RIGHT)
-  local y = scale.log(y_low / 1.2, y_high * 1.2, HEIGHT - BOTTOM, TOP)
+  local x = scale.log(x_low / 1.5, x_high * 3, LEFT, WIDTH - RIGHT)
+  local y = scale.log(y_low / 1.2, y_high * 1.5, HEIGHT - BOTTOM, TOP)
   local parts, drawn = frame(x, y, "FLOPs a byte", "TFLOP/s"), {}
   if peaks and ridge then
     local start, roof = math.max(x.low, 1e3 * y.low / peaks.gbps), y.at(peaks.tflops)

@@ -55,8 +55,9 @@ end
 return function(result, figure)
   local sheet = { width = math.min(2, #figure.panels) * charts.WIDTH, y = 8, parts = {} }
   local fixed = results.settings(result.rows[1].line, result.fixed)
+  local where = tables.caution(result) or results.distinct(result.rows, "device")[1] or "unknown device"
   add_line(sheet, result.name .. ": " .. figure.title:lower(), "heading")
-  add_line(sheet, (tables.caution(result) or results.distinct(result.rows, "device")[1] or "") .. "  " .. fixed)
+  add_line(sheet, where .. (fixed == "" and "" or " · " .. fixed))
   add_legend(sheet, figure)
   for i = 1, #figure.panels, 2 do add_panels(sheet, { figure.panels[i], figure.panels[i + 1] }) end
   add_line(sheet, figure.caption)

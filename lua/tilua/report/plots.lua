@@ -156,9 +156,13 @@ end
 ---@param plan Arrangement
 ---@param metric table
 ---@param by Dimension[]
----@return Panel[] panels, integer left_out, number top
+---@return Panel[] panels, integer left_out, Axes axes that fit them all
 local function deal(plan, metric, by)
-  local panels, by_title, left_out, top = {}, {}, 0, metric.rule or 0
+  local panels, by_title, left_out, x = {}, {}, 0, plan.x
+  local axes = {
+    x_title = x.name, y_title = metric.unit, levels = x.texts, rule = metric.rule,
+    bottom = metric.rule or math.huge, top = metric.rule or 0,
+  }
   for _, row in ipairs(plan.rows) do
     if metric.of(row) then
       local words = {}
@@ -172,11 +176,11 @@ local function deal(plan, metric, by)
       if panel then
         local point = point_for(plan, row, metric)
         panel.rows[#panel.rows + 1], panel.points[#panel.points + 1] = row, point
-        top = math.max(top, point.y, point.high)
+        axes.bottom, axes.top = math.min(axes.bottom, point.y, point.low), math.max(axes.top, point.y, point.high)
       end
     end
   end
-  return panels, left_out, top
+  return panels, left_out, axes
 end
 
 ---What each colour that is in use stands for.
@@ -198,9 +202,9 @@ end
 ---@param metric table
 ---@return Figure?
 local function against_x(plan, metric)
-  local panels, left_out, top = deal(plan, metric, plan.others)
+  local panels, left_out, axes = deal(plan, metric, plan.others)
   local x, cut = plan.x, false
-  local axes = { x_title = x.name, y_title = metric.unit, levels = x.numbers or x.texts, top = top, rule = metric.rule }
+  axes.levels = x.numbers or x.texts
   for _, panel in ipairs(panels) do
     for i, point in ipairs(panel.points) do
       if x.numbers then point.x = tonumber(point.x) elseif i > MAX_BARS then panel.points[i], cut = nil, true end
@@ -226,8 +230,8 @@ local function heat_maps(plan, metric)
   local x, y = plan.x, richest(swept, plan.x)
   if not y or x.name == "variant" or math.max(#x.texts, #y.texts) > MAX_HEAT_SIDE then return nil end
   for _, dimension in ipairs(rest) do by[#by + 1] = dimension ~= y and #dimension.texts > 1 and dimension or nil end
-  local panels, left_out, top = deal(plan, metric, by)
-  local axes = { x_title = x.name, y_title = y.name, levels = x.texts, top = top, rule = metric.rule }
+  local panels, left_out, axes = deal(plan, metric, by)
+  axes.y_title = y.name
   for _, panel in ipairs(panels) do
     for i, point in ipairs(panel.points) do point.row = y.text(panel.rows[i]) end
     panel.svg = charts.heat_map(panel.points, axes, y.texts)

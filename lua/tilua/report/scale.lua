@@ -41,17 +41,23 @@ function scale.linear(low, high, from, to)
   return { low = low, high = high, ticks = ticks, at = mapping(low, high, from, to, identity) }
 end
 
----A logarithmic scale of whole decades around [low, high].
+---A logarithmic scale from low to high, ticked at powers of ten and, if it spans few, at 2 and 5 times those.
 ---@param low number above 0
 ---@param high number
 ---@param from number
 ---@param to number
 ---@return Scale
 function scale.log(low, high, from, to)
-  local first = math.floor(math.log10(math.min(math.max(low, 1 / LARGEST), LARGEST)))
-  local last, ticks = math.max(first + 1, math.ceil(math.log10(math.min(high, LARGEST)))), {}
-  for power = first, last, math.ceil((last - first) / MAX_DECADES) do ticks[#ticks + 1] = 10 ^ power end
-  return { low = 10 ^ first, high = 10 ^ last, ticks = ticks, at = mapping(10 ^ first, 10 ^ last, from, to, math.log) }
+  low = math.min(math.max(low, 1 / LARGEST), LARGEST)
+  high = math.max(math.min(high, LARGEST), 3 * low)
+  local decades, ticks = math.log10(high / low), {}
+  for power = math.floor(math.log10(low)), math.log10(high), math.ceil(decades / MAX_DECADES) do
+    for _, digit in ipairs(decades < 3 and { 1, 2, 5 } or { 1 }) do
+      local tick = digit * 10 ^ power
+      if tick >= low and tick <= high then ticks[#ticks + 1] = tick end
+    end
+  end
+  return { low = low, high = high, ticks = ticks, at = mapping(low, high, from, to, math.log) }
 end
 
 ---A scale for a swept parameter: logarithmic if its values are spaced more like powers, and ticked at those of them
