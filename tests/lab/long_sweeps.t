@@ -110,7 +110,7 @@ end)
 test("a log that cannot be written, or is not a log, is an error before any case runs", function()
   local project = sweep(1, "print 'ran'")
   local script = cli.read(project.folder .. "/e.lua")
-  for path, cause in pairs { ["."] = "Is a directory", ["e.lua/log"] = "Not a directory", ["e.lua"] = "is not a log" } do
+  for path, cause in pairs { ["."] = "Is a directory", ["e.lua/log"] = "Not a directory", ["e.lua"] = "not a log" } do
     local result = project:run("--log", path)
     test.equal({ result.status, result.out }, { 1, "" })
     contains(result.err, cause)

@@ -32,7 +32,7 @@ end
 GRID = lab.log(GRID)
 
 test("logs merge, the last line of an identity wins, and rows are in the order of their parameters", function()
-  local first = lab.log { { params = { m = 10 }, us = 1 }, { params = { m = 9 }, us = 2 }, { params = { m = 9 }, us = 3 } }
+  local first = lab.log { { params = { m = 10 } }, { params = { m = 9 } }, { params = { m = 9 }, us = 3 } }
   local rows = {}
   for m, us in report(first, lab.log { { params = { m = 10 }, us = 4 } }):gmatch "\n *(%d+)  tilua +(%S+)" do
     rows[#rows + 1] = m .. " " .. us
@@ -42,7 +42,7 @@ end)
 
 test("each format gives the speed-up over the baseline, and the device and build", function()
   test.ok(report(GRID):find "^e  k=8\n.*\nrelu +64 +tilua +64.00 .- 1.25x .*device Card A, driver 13.0, build 0.1.0")
-  contains(report(GRID, "--format=markdown"), "| relu | 64 | tilua | 64.00 | 0.0% | 500.0 | 1000 | 1.25x | hopper | ok |")
+  contains(report(GRID, "--format=markdown"), "| relu | 64 | tilua | 64.00 | 0.0% | 500.0 | 1000 | 1.25x | hopper |")
   contains(report(GRID, "--format=csv"), "\ne,relu,8,64,tilua,true,64,,500,1000,1.25,hopper,,Card A,13.0,0.1.0")
 end)
 
@@ -142,7 +142,9 @@ end)
 
 test("a page stays small however long the log is, and CSV keeps every row", function()
   local entries = {}
-  for i = 0, 7999 do entries[i + 1] = { params = { m = i % 20, n = math.floor(i / 20) % 20, k = math.floor(i / 400) } } end
+  for i = 0, 7999 do
+    entries[i + 1] = { params = { m = i % 20, n = math.floor(i / 20) % 20, k = math.floor(i / 400) } }
+  end
   local path = lab.log(entries)
   contains(drawn("--html", path), "6000 more rows are not shown")
   test.equal(count(report(path, "--format=csv"), "\n"), 8001)

@@ -25,8 +25,8 @@ function judge.spread(line, tail)
 end
 
 ---Where the true median lies, with about 99% confidence and no assumption about the noise's shape: the number of
----samples below it is binomial. In a short series that reaches the ends, so one sample far above all the others, such as
----another process causes, is set aside first.
+---samples below it is binomial. In a short series the interval reaches both ends, so one sample far above all the
+---others is set aside first.
 ---@param sorted number[]
 ---@return number low, number high
 local function median_interval(sorted)

@@ -1,0 +1,71 @@
+-- Seeded mutations of a log, through the reader and everything that shows what it read.
+-- TILUA_FUZZ sets the number of inputs.
+local test = require "tilua.test"
+local cli = require "tests.support.cli"
+local image = require "tilua.report.image"
+local judge = require "tilua.report.judge"
+local log = require "tilua.lab.log"
+local page = require "tilua.report.page"
+local plots = require "tilua.report.plots"
+local results = require "tilua.report.results"
+local resume = require "tilua.lab.resume"
+local tables = require "tilua.report.tables"
+
+local INPUTS = tonumber(os.getenv "TILUA_FUZZ") or 2000
+local STORED = cli.read "tests/lab/format1.jsonl"
+local INTACT = STORED:match "^[^\n]*\n":gsub("stored", "intact")
+local SOUND = STORED .. STORED:gsub("4096", "64"):gsub("relu", "silu", 2)
+
+local VALUES = {
+  "0", "-0", "-1", "1e308", "1e-320", "1e999", "-1e999", "0.5", "4096.0000000000005", "null", "true", "false", '""',
+  '"%s%"', '"<script>"', '"variant"', '"(setup)"', '"cpu"', '"\\u0000\\ud800"', '"64"', "[]", "{}", "[null,1]",
+  "[[1]]", "[1e308,1e-308,1]", '[""]', '{"name":1}', '{"name":"x","html":"<script>"}', '{"variant":1}', '{"":{}}',
+}
+
+local function pick(list) return list[math.random(#list)] end
+
+local function replace_value(text, at)
+  local _, colon = text:find('":', at, true)
+  if not colon then return text end
+  local after = text:match("^%b[]()", colon + 1) or text:match("^%b{}()", colon + 1) or text:match("()[,}]", colon)
+  return text:sub(1, colon) .. pick(VALUES) .. text:sub(after or colon + 1)
+end
+
+local MUTATIONS = {
+  replace_value, replace_value, replace_value, replace_value,
+  function(text, at) return text:sub(1, at - 1) .. string.char(math.random(0, 255)) .. text:sub(at + 1) end,
+  function(text, at) return text:sub(1, at) .. text:sub(at + math.random(40)) end,
+  function(text, at) return text:sub(1, at) .. text:sub(math.random(#text)) end,
+  function(text, at) return text:sub(1, at) .. pick(VALUES):rep(pick { 1, 50 }) .. text:sub(at + 1) end,
+}
+
+local function show(lines)
+  local all = results.of_lines(lines)
+  local wanted = { x = pick { "m", "act", "variant", "" }, y = pick { "us", "speedup", "gbps", "" } }
+  tables.formats[pick { "table", "csv", "markdown" }](all)
+  judge.timings(pick(lines), pick(lines), 0.02)
+  local figure = math.random(4) == 1 and plots.main_figure(all[1], wanted)
+  local markup = figure and image(all[1], figure) or math.random(3) == 1 and page({ all[1] }, wanted) or ""
+  test.ok(not markup:find("<script", 1, true), "text became markup")
+end
+
+local function exercise(path)
+  local lines = {}
+  local readable, why = log.each(path, function(line) lines[#lines + 1] = line end)
+  if not readable then return test.ok(why:find "has format" or why:find "UTF%-16", why) end
+  test.equal({ lines[#lines].experiment, lines[#lines].us }, { "intact", 40 }, "the sound line after the damage")
+  if math.random(8) == 1 then resume.state(resume.attempts(path, "stored", 0)["act=relu m=4096"]) end
+  if math.random(3) == 1 then show(lines) end
+end
+
+test("no damaged log crashes a report, or hides the sound line after it", function()
+  local path = cli.folder() .. "/log.jsonl"
+  for seed = 1, INPUTS do
+    math.randomseed(seed)
+    local text = SOUND
+    for _ = 1, math.random(6) do text = pick(MUTATIONS)(text, math.random(#text)) end
+    os.remove(path)
+    local ok, problem = pcall(exercise, cli.write(path, text .. "\n" .. INTACT))
+    test.ok(ok, ("seed %d: %s"):format(seed, problem))
+  end
+end)
