@@ -31,9 +31,10 @@ int tl_gpu_pool_trim(void) {
   return TL_CU(cuMemPoolTrimTo, pool, 0);
 }
 
-// The driver copies pageable memory to a staging buffer before it returns.
+// The driver usually stages pageable memory before it returns, but does not promise to.
 int tl_gpu_upload(void* device, const void* host, int64_t bytes) {
-  return bytes > 0 ? TL_CU(cuMemcpyHtoDAsync, (CUdeviceptr)device, host, (size_t)bytes, tl_gpu_main_stream()) : 0;
+  if (bytes > 0) TL_TRY(TL_CU(cuMemcpyHtoDAsync, (CUdeviceptr)device, host, (size_t)bytes, tl_gpu_main_stream()));
+  return tl_gpu_synchronize();
 }
 
 int tl_gpu_download(void* host, const void* device, int64_t bytes) {
