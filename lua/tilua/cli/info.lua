@@ -1,5 +1,6 @@
 -- tilua info: the build, the device, and what can run on it.
 local T = require "tilua"
+local ffi = require "ffi"
 local native = require "tilua.native"
 
 ---@param label string
@@ -27,6 +28,11 @@ local function print_device()
   row("driver", "%s", described.driver)
 end
 
+local function print_nvrtc()
+  local path = native.C.tl_nvrtc_open()
+  row("nvrtc", "%s", path ~= nil and ffi.string(path) or "none: " .. ffi.string(native.C.tl_error()))
+end
+
 local function print_backends()
   print "backends"
   for _, backend in ipairs(require("tilua.dispatch").BACKENDS) do
@@ -44,6 +50,7 @@ return {
     row("build", "%s, %s", native.build, jit.version)
     row("kernels", "%d modules", #native.embedded_names "%.fatbin$")
     print_device()
+    print_nvrtc()
     print_backends()
   end,
 }
