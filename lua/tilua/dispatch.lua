@@ -113,6 +113,20 @@ function dispatch.try_config(call, backend, wanted)
   return ok and config or nil
 end
 
+---The cached winner, unless the op refuses it or would make another config of it: such an entry is stale or damaged.
+---@param call Call
+---@param backend string
+---@return table?
+local function tuned_config(call, backend)
+  local cached = tuned.find(call, backend)
+  local config = dispatch.try_config(call, backend, cached)
+  if not (cached and config) then return nil end
+  for name, value in pairs(config) do
+    if cached[name] ~= value then return nil end
+  end
+  return config
+end
+
 ---The default config, unless it is meant for another op: one that shares no field with this op's.
 ---@param call Call
 ---@param backend string
@@ -135,7 +149,7 @@ function dispatch.plan(call)
   local backend, configure = choose_backend(call), call.op.configure
   if not configure then return { backend = backend } end
   local wanted = call.config or default_config(call, backend)
-  local winner = not wanted and dispatch.try_config(call, backend, tuned.find(call, backend))
+  local winner = not wanted and tuned_config(call, backend)
   if winner then return { backend = backend, config = winner, why = "tuned" } end
   local config, why = configure(call, backend, wanted ~= "heuristic" and wanted --[[@as table]] or nil)
   return { backend = backend, config = config, why = why, chosen = wanted ~= nil }

@@ -5,6 +5,7 @@ local cli = require "tests.support.cli"
 local image = require "tilua.report.image"
 local judge = require "tilua.report.judge"
 local log = require "tilua.lab.log"
+local mutate = require "tests.support.mutate_json"
 local page = require "tilua.report.page"
 local plots = require "tilua.report.plots"
 local results = require "tilua.report.results"
@@ -16,28 +17,7 @@ local STORED = cli.read "tests/lab/format1.jsonl"
 local INTACT = STORED:match "^[^\n]*\n":gsub("stored", "intact")
 local SOUND = STORED .. STORED:gsub("4096", "64"):gsub("relu", "silu", 2)
 
-local VALUES = {
-  "0", "-0", "-1", "1e308", "1e-320", "1e999", "-1e999", "0.5", "4096.0000000000005", "null", "true", "false", '""',
-  '"%s%"', '"<script>"', '"variant"', '"(setup)"', '"cpu"', '"\\u0000\\ud800"', '"64"', "[]", "{}", "[null,1]",
-  "[[1]]", "[1e308,1e-308,1]", '[""]', '{"name":1}', '{"name":"x","html":"<script>"}', '{"variant":1}', '{"":{}}',
-}
-
-local function pick(list) return list[math.random(#list)] end
-
-local function replace_value(text, at)
-  local _, colon = text:find('":', at, true)
-  if not colon then return text end
-  local after = text:match("^%b[]()", colon + 1) or text:match("^%b{}()", colon + 1) or text:match("()[,}]", colon)
-  return text:sub(1, colon) .. pick(VALUES) .. text:sub(after or colon + 1)
-end
-
-local MUTATIONS = {
-  replace_value, replace_value, replace_value, replace_value,
-  function(text, at) return text:sub(1, at - 1) .. string.char(math.random(0, 255)) .. text:sub(at + 1) end,
-  function(text, at) return text:sub(1, at) .. text:sub(at + math.random(40)) end,
-  function(text, at) return text:sub(1, at) .. text:sub(math.random(#text)) end,
-  function(text, at) return text:sub(1, at) .. pick(VALUES):rep(pick { 1, 50 }) .. text:sub(at + 1) end,
-}
+local pick = mutate.pick
 
 local function show(lines)
   local all = results.of_lines(lines)
@@ -61,9 +41,7 @@ end
 test("no damaged log crashes a report, or hides the sound line after it", function()
   local path = cli.folder() .. "/log.jsonl"
   for seed = 1, INPUTS do
-    math.randomseed(seed)
-    local text = SOUND
-    for _ = 1, math.random(6) do text = pick(MUTATIONS)(text, math.random(#text)) end
+    local text = mutate.damaged(SOUND, seed)
     os.remove(path)
     local ok, problem = pcall(exercise, cli.write(path, text .. "\n" .. INTACT))
     test.ok(ok, ("seed %d: %s"):format(seed, problem))
