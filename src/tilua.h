@@ -4,8 +4,10 @@
 
 #include "core/buffer.h"
 #include "core/clock.h"
+#include "core/draft.h"
 #include "core/error.h"
 #include "core/files.h"
+#include "core/scan.h"
 #include "core/types.h"
 #include "embedded.h"
 #include "gpu/device.h"

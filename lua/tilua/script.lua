@@ -1,4 +1,6 @@
 -- Running the user's code, and showing its errors without tilua's own frames.
+local lines = require "tilua.lines"
+
 local script = {}
 
 local MAX_FRAMES = 12
@@ -21,11 +23,11 @@ end
 ---@param problem any
 ---@return string
 function script.traceback(problem)
-  local lines = { tostring(problem) }
+  local report = { tostring(problem) }
   for i, frame in ipairs(script.frames()) do
-    if i > 1 or lines[1]:sub(1, #frame + 1) ~= frame .. ":" then lines[#lines + 1] = "  from " .. frame end
+    if i > 1 or report[1]:sub(1, #frame + 1) ~= frame .. ":" then report[#report + 1] = "  from " .. frame end
   end
-  return table.concat(lines, "\n")
+  return table.concat(report, "\n")
 end
 
 ---Why the file cannot be read, if it cannot.
@@ -34,8 +36,10 @@ end
 function script.unreadable(path)
   local file, why = io.open(path, "rb")
   if not file then return "cannot read " .. why end
-  why = select(2, file:read(0))
+  local head, problem
+  if file:seek() then head, problem = file:read(2) end -- what is read from a pipe would be lost
   file:close()
+  why = problem or head and lines.wrong_encoding(head)
   return why and ("cannot read %s: %s"):format(path, why)
 end
 

@@ -26,8 +26,7 @@ int tl_make_parents(const char* path) {
   return 0;
 }
 
-// Returns 0 or an errno value, as does append_lines.
-static int write_all(int file, const char* text, int64_t size) {
+int tl_write_all(int file, const char* text, int64_t size) {
   while (size > 0) {
     ssize_t written = write(file, text, (size_t)size);
     if (written < 0 && errno == EINTR) continue;
@@ -38,13 +37,14 @@ static int write_all(int file, const char* text, int64_t size) {
   return 0;
 }
 
+// Returns 0 or an errno value.
 static int append_lines(int file, const char* text, int64_t size) {
   (void)flock(file, LOCK_EX);  // Some network file systems have no locks; O_APPEND is then all there is.
   off_t end = lseek(file, 0, SEEK_END);
   char last = '\n';
   if (end > 0 && pread(file, &last, 1, end - 1) < 0) return errno;
-  int problem = last == '\n' ? 0 : write_all(file, "\n", 1);
-  if (!problem) problem = write_all(file, text, size);
+  int problem = last == '\n' ? 0 : tl_write_all(file, "\n", 1);
+  if (!problem) problem = tl_write_all(file, text, size);
   if (problem && end >= 0 && ftruncate(file, end) != 0) return problem;  // What stays is a torn line, which is skipped.
   return problem;
 }
@@ -61,7 +61,7 @@ int tl_append(const char* path, const char* text, int64_t size) {
 static int write_file(const char* path, const char* text, int64_t size) {
   int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   if (file < 0) return errno;
-  int problem = write_all(file, text, size);
+  int problem = tl_write_all(file, text, size);
   return close(file) != 0 && !problem ? errno : problem;
 }
 

@@ -1,5 +1,6 @@
 -- The log: JSON Lines, one line for each case and variant. docs/experiments.md lists the fields.
 local json = require "tilua.json"
+local lines = require "tilua.lines"
 local native = require "tilua.native"
 
 ---@class Line
@@ -40,8 +41,7 @@ log.FORMAT = 1
 ---The variant of a line that says a case raised before it had any variants.
 log.SETUP = "(setup)"
 
-local MAX_LINE_BYTES, CHUNK_BYTES, BOM = 2 ^ 22, 2 ^ 16, "\239\187\191"
-local UTF_16_MARKS = { ["\255\254"] = true, ["\254\255"] = true }
+local MAX_LINE_BYTES, HEAD_BYTES = 2 ^ 22, 2 ^ 16
 
 local ALWAYS_WRITTEN = {
   "format", "experiment", "params", "variant", "ok", "us", "backend", "config", "device", "driver", "build", "seed",
@@ -63,9 +63,9 @@ local POSITIVE = {
 local function contents(path)
   local file = io.open(path, "rb")
   if not file then return "nothing" end
-  local head = (file:seek "end" or 0) > 0 and file:seek "set" and file:read(CHUNK_BYTES) or ""
+  local head = (file:seek "end" or 0) > 0 and file:seek "set" and file:read(HEAD_BYTES) or ""
   file:close()
-  head = head:gsub("^" .. BOM, ""):gsub("%z", "\n")
+  head = head:gsub("^" .. lines.BOM, ""):gsub("%z", "\n")
   if not head:find "%S" then return "nothing" end
   return (head:find "^%s*{" or head:find '\n[ \t]*{%s*"format"') and "objects" or "other"
 end
@@ -83,10 +83,10 @@ end
 
 ---Appends lines in one write.
 ---@param path string
----@param lines Line[]
-function log.append(path, lines)
+---@param results Line[]
+function log.append(path, results)
   local texts = {}
-  for i, line in ipairs(lines) do
+  for i, line in ipairs(results) do
     local samples = line.samples
     if #samples == 0 then line.samples = json.empty_list end
     texts[i], line.samples = json.encode(line, ALWAYS_WRITTEN) .. "\n", samples
@@ -134,28 +134,6 @@ local function parse(text)
   return line
 end
 
----Calls visit with the text of each line. Ends may be LF, CRLF or CR, and the zeros that a crash can leave count as
----one too. Of a line that is too long, only enough is kept to tell so.
----@param file file*
----@param visit fun(text: string)
----@return string? problem
-local function split_lines(file, visit)
-  local pending = ""
-  while true do
-    local chunk, why = file:read(CHUNK_BYTES)
-    if not chunk then return why or visit(pending) end
-    if chunk:find("\r", 1, true) or chunk:find("\0", 1, true) then
-      chunk = chunk:gsub("\r\n", "\n"):gsub("[%z\r]+", "\n")
-    end
-    local from, to = 1, chunk:find("\n", 1, true)
-    while to do
-      visit(pending .. chunk:sub(from, to - 1))
-      pending, from, to = "", to + 1, chunk:find("\n", to + 1, true)
-    end
-    if #pending <= MAX_LINE_BYTES then pending = pending .. chunk:sub(from) end
-  end
-end
-
 ---Calls visit with each sound line of a log, and skips the others.
 ---@param path string
 ---@param visit fun(line: Line)
@@ -164,23 +142,21 @@ end
 function log.each(path, visit)
   local file, why = io.open(path, "rb")
   if not file then return nil, "cannot read " .. why end
-  local damaged, number, problem = {}, 0, nil
-  why = split_lines(file, function(text)
-    number = number + 1
-    if number == 1 and UTF_16_MARKS[text:sub(1, 2)] then problem = "it is UTF-16; save it as UTF-8" end
-    if text:sub(1, #BOM) == BOM then text = text:sub(#BOM + 1) end -- on any line, since logs get joined with cat
-    if problem or not text:find "[^%s\26]" then return end
+  local damaged, reader, problem = {}, lines.reader(file, MAX_LINE_BYTES), nil
+  for text in reader.next do
     local line = parse(text)
     if not line then
-      damaged[#damaged + 1] = number
+      damaged[#damaged + 1] = reader.number
     elseif line.format > log.FORMAT then
-      problem = ("line %d has format %s, and this tilua reads format %d"):format(number, line.format, log.FORMAT)
+      problem = ("line %d has format %s, and this tilua reads format %d"):format(reader.number, line.format, log.FORMAT)
+      break
     else
       visit(line)
     end
-  end)
+  end
   file:close()
-  if why or problem then return nil, ("cannot read %s: %s"):format(path, why or problem) end
+  problem = problem or reader.problem
+  if problem then return nil, ("cannot read %s: %s"):format(path, problem) end
   return damaged
 end
 

@@ -6,7 +6,7 @@ local options = require "tilua.options"
 local patterns = require "tilua.layout.patterns"
 local sampler = require "tilua.layout.sampler"
 
-local constructors = { from_tensor = require "tilua.layout.from_tensor" }
+local constructors = { from_tensor = require "tilua.layout.from_tensor", from_mtx = require "tilua.layout.from_mtx" }
 
 for name, pattern in pairs(patterns) do constructors[name] = pattern end
 
