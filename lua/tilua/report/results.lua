@@ -166,7 +166,7 @@ function results.of_logs(paths, refuse)
         visit(line)
       end)
       if not damaged then return refuse(why --[[@as string]]) end
-      if sound == 0 and #damaged > 1 then refuse(path .. " is not a log: no line of it is a result in JSON") end
+      if sound == 0 and #damaged > 1 then refuse(path .. " is not a log, which has one JSON object a line") end
       if damaged[1] then
         io.stderr:write(("warning: %s: skipped %d damaged line%s, from line %d\n"):format(path, #damaged,
           #damaged == 1 and "" or "s", damaged[1]))
