@@ -42,6 +42,7 @@ end
 
 ---@type table<string, function>
 local methods = {}
+tensor.methods = methods -- where help() finds them
 for module, names in pairs(METHODS) do
   for _, name in ipairs(names) do methods[name] = forward(module, name) end
 end
@@ -54,8 +55,6 @@ local Tensor = {
   __div = forward("tilua.glue.arithmetic", "divide"),
   __unm = forward("tilua.glue.arithmetic", "negate"),
   __tostring = forward("tilua.tensor.format", "show"),
-  methods = methods,
-  fields = { "shape", "strides", "dtype", "device" },
 }
 
 function Tensor.__index(t, key)

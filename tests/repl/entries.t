@@ -66,7 +66,7 @@ end)
 test("Tab lists choices, and offers nothing for what does not exist", function()
   test.equal({ complete.at "math.lo" }, { "g" })
   test.equal({ complete.at "math.log" }, { nil, "log    log10" })
-  for _, text in ipairs { "absent.x", "absent.a.b:", "T.zzz", "1.", "weights:dtyp" } do
+  for _, text in ipairs { "absent.x", "absent.a.b:", "T.zzz", "1.", "weights:dtyp", "weights.stor" } do
     test.equal({ complete.at(text) }, {}, text)
   end
 end)

@@ -28,9 +28,10 @@ local function keys_of(value)
   for _ = 1, MAX_INHERITANCE do
     local meta = getmetatable(value)
     meta = type(meta) == "table" and meta or {}
-    for name in pairs(type(value) == "table" and value or {}) do names[#names + 1] = name end
-    for name in pairs(rawget(meta, "exports") or {}) do names[#names + 1] = name end
     local parent = rawget(meta, "__index")
+    local is_opaque = type(value) ~= "table" or rawget(meta, "__name") == "tensor"
+    for name in pairs(is_opaque and {} or value) do names[#names + 1] = name end
+    for name in pairs(rawget(meta, "exports") or {}) do names[#names + 1] = name end
     if type(parent) == "function" then
       for _, name in ipairs(manual.members()) do names[#names + 1] = name end
     end

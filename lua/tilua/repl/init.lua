@@ -60,7 +60,10 @@ local function compile(source)
   if expression then return expression end
   local statements, why = load(globalize(source), "=stdin", "t")
   if statements then return statements end
-  return nil, why, ended_early(why --[[@as string]]) or ended_early(why_not_expression --[[@as string]])
+  ---@cast why string
+  ---@cast why_not_expression string
+  local is_expression = why:find "'=' expected near '%p+'$" -- it starts with a name and an operator
+  return nil, is_expression and why_not_expression or why, ended_early(why) or ended_early(why_not_expression)
 end
 
 ---Reads lines until they make a whole entry. Returns a function that runs it, or nil at the end of the input.

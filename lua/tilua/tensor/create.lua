@@ -20,14 +20,17 @@ local values = require "tilua.tensor.values"
 
 local create = {}
 
-local OPTIONS = { "dtype", "device", "seed", "scale" }
+local readers = {}
+for _, op in ipairs { "empty", "zeros", "ones", "full", "tensor", "randn", "rand", "randint" } do
+  readers[op] = options.reader(op, { "dtype", "device", "seed", "scale" })
+end
 
 ---@param op string
 ---@param given any a dtype's name or a table
 ---@param default_dtype? Dtype
 ---@return Creation
 function create.parse(op, given, default_dtype)
-  local o = type(given) == "string" and { dtype = given } or options.reader(op, OPTIONS)(given)
+  local o = type(given) == "string" and { dtype = given } or readers[op](given)
   local scale = o.scale == nil and 1 or shape.number(o.scale)
   if not scale or scale - scale ~= 0 then
     errors.raise("%s: scale must be a finite number, got %s", op, errors.describe(o.scale))

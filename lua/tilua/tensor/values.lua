@@ -9,6 +9,20 @@ local values = {}
 
 local LARGEST = { i32 = 2 ^ 31 - 1, i64 = 2 ^ 53 }
 local LEAST = { i32 = -2 ^ 31, i64 = -2 ^ 53 }
+local MAX_LISTED = 2 ^ 26
+
+---@param op string
+---@param dims integer[]
+local function expect_listable(op, dims)
+  local entries = 1
+  for _, size in ipairs(dims) do
+    entries = entries * size
+    if entries > MAX_LISTED then
+      errors.raise("%s: the shape %s is too large for Lua lists; the limit is 2^26 entries. Use slices, or files", op,
+        shape.format(dims))
+    end
+  end
+end
 
 ---Returns `value` as a Lua number, if an element of that dtype can stand for it.
 ---@param op string
@@ -33,6 +47,7 @@ local function nested_dims(op, nested)
     if #dims == shape.MAX_RANK then errors.raise("%s: the lists nest more than %d deep", op, shape.MAX_RANK) end
     dims[#dims + 1], nested = #nested, nested[1]
   end
+  expect_listable(op, dims)
   return dims
 end
 
@@ -70,7 +85,8 @@ end
 ---@param t Tensor
 ---@return any nested lists, or a number for a tensor without axes
 function values.table(t)
-  local flat, taken = host.read("table", tensor.expect("table", "self", t)), 0
+  expect_listable("table", tensor.expect("table", "self", t).dims)
+  local flat, taken = host.read("table", t), 0
   local function nest(depth)
     if depth == #t.dims then
       taken = taken + 1
