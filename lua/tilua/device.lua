@@ -41,7 +41,7 @@ function device.select(text)
   end
   local number = text == "gpu" and 0 or tonumber(text:match "^gpu:(%d%d?%d?%d?)$" or "")
   if not number then errors.raise("the device is %q; it can be cpu, gpu or gpu:N", text) end
-  ordinal, info, absence = number, nil, nil
+  ordinal, info, absence = number --[[@as integer]], nil, nil
   if not device.gpu() then errors.raise("the device %s cannot be used: %s", text, absence) end
 end
 

@@ -38,7 +38,7 @@ end
 ---@param most integer bytes; of a longer line, only enough is kept to tell so
 ---@return LineReader
 function lines.reader(file, most)
-  local reader = { number = 0 } --[[@as LineReader]]
+  local reader = { number = 0 } --[[@as any]]
   local next_piece, piece, at = pieces(file, reader), "", 1 ---@type function, string?, integer
 
   local function next_line()

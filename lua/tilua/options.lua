@@ -100,11 +100,11 @@ end
 function options.integer(op, name, value, least, most)
   if value == nil then return nil end
   local number = (type(value) == "number" or type(value) == "cdata") and tonumber(value)
-  if not number or number % 1 ~= 0 or number < least or number > (most or 2 ^ 53) then
+  if not number or number % 1 ~= 0 or number < least or number > (most or (2 ^ 53)) then
     local range = most and ("from %d to %d"):format(least, most) or ("of at least %d"):format(least)
     errors.raise("%s: %s must be a whole number %s, got %s", op, name, range, errors.describe(value))
   end
-  return number
+  return number --[[@as integer]]
 end
 
 ---Returns `value` if it is nil or a number from `least` to `most`.

@@ -37,6 +37,13 @@ test("Fortran order with three axes, no axes and no elements", function()
   test.equal(load(npy("<f4", "(0, 3)", "", { fortran = true })).shape, { 0, 3 })
 end)
 
+test("a NaN of any payload is read as a NaN", function()
+  for _, last_two in ipairs { "\255\255", "\251\255", "\249\255", "\240\127" } do
+    test.equal(load(npy("<f8", "(1,)", ("\255"):rep(6) .. last_two)):get(0), 0 / 0)
+  end
+  test.equal(load(npy("<f4", "(2,)", ("\255"):rep(4) .. "\0\0\128\255")):table(), { 0 / 0, -1 / 0 })
+end)
+
 test("headers as other writers spell them", function()
   local header = '{ "shape" :(1L,2L),"fortran_order":False,"descr":"=i4"}'
   test.equal(load(samples.npy_with_header(header, pack("int32_t", { 1, 2 }))), { { 1, 2 } })

@@ -65,7 +65,7 @@ end
 local function select_device(text)
   if not text or text == "" then return end
   local ok, why = pcall(require("tilua.device").select, text)
-  if not ok then refuse(why) end
+  if not ok then refuse(tostring(why)) end
 end
 
 ---@param args table

@@ -7,7 +7,7 @@ local tensor = require "tilua.tensor"
 ---@class ElementType
 ---@field size integer bytes, in the file
 ---@field dtype Dtype of the tensor
----@field widen? fun(from: Source, to: any, raw: any, count: integer) fills the tensor's memory from the file's bytes
+---@field widen? fun(from: InputFile, to: any, raw: any, count: integer) fills the tensor's memory from the file's bytes
 
 ---A tensor in a file.
 ---@class Stored
@@ -28,7 +28,7 @@ local function convert(stored, wide)
   end
 end
 
----@param from Source
+---@param from InputFile
 local function fit_u64(from, to, raw, count)
   local words = ffi.cast("int32_t*", raw)
   for i = 0, count - 1 do
@@ -95,7 +95,7 @@ local function reverse_bytes(pointer, size, count)
 end
 
 ---A contiguous tensor on the CPU. The caller has held the stored tensor to the file's size.
----@param from Source
+---@param from InputFile
 ---@param stored Stored
 ---@return Tensor
 function elements.read(from, stored)

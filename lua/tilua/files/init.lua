@@ -12,8 +12,8 @@ local source = require "tilua.files.source"
 
 ---@class Format
 ---@field options table<string, boolean> those of T.load that only this format takes
----@field contents fun(from: Source): table
----@field load fun(from: Source, o: table, place: Place): any
+---@field contents fun(from: InputFile): table
+---@field load fun(from: InputFile, o: table, place: Place): any
 ---@field writer? fun(x: any): fun(write: Write) vets x, before the file is touched
 
 local files = {}

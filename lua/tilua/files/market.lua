@@ -6,7 +6,7 @@ local source = require "tilua.files.source"
 local tensor = require "tilua.tensor"
 
 ---@class Market an open file whose header has been read
----@field from Source
+---@field from InputFile
 ---@field reader LineReader
 ---@field is_array boolean
 ---@field field "real"|"integer"|"complex"|"pattern"
@@ -108,10 +108,10 @@ local function read_sizes(m)
   end
 end
 
----@param from Source
+---@param from InputFile
 ---@return Market
 function market.open(from)
-  local m = { from = from, reader = lines.reader(from.file, MAX_LINE_BYTES) } --[[@as Market]]
+  local m = { from = from, reader = lines.reader(from.file, MAX_LINE_BYTES) } --[[@as any]]
   read_banner(m)
   read_sizes(m)
   return m

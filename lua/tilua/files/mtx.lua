@@ -14,7 +14,7 @@ local MAX_ELEMENTS = 2 ^ 30
 ---@return Dtype
 local function dtype_of(m) return m.field == "integer" and "i64" or "f64" end
 
----@param from Source
+---@param from InputFile
 ---@return Summary
 function mtx.contents(from)
   local m = market.open(from)
@@ -79,7 +79,7 @@ local function blocks(m, L)
 end
 
 ---The text has no widths, so a float dtype that is asked for applies to integers too.
----@param from Source
+---@param from InputFile
 ---@param o { dtype: Dtype?, layout: Layout? }
 ---@param place Place
 ---@return Tensor|Sparse

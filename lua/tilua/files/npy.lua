@@ -39,7 +39,7 @@ local function parse_dict(text)
   return at and dict
 end
 
----@param from Source
+---@param from InputFile
 ---@param text string such as "(2, 3)"; Python 2 wrote "(2L, 3L)"
 ---@return integer[]
 local function parse_dims(from, text)
@@ -52,7 +52,7 @@ local function parse_dims(from, text)
   return shape.parse(from.label, sizes)
 end
 
----@param from Source
+---@param from InputFile
 ---@param descr string such as "<f4"
 ---@return ElementType
 local function parse_type(from, descr)
@@ -65,20 +65,21 @@ local function parse_type(from, descr)
     or "only booleans, integers and floats of up to 64 bits can be loaded") --[[@as any]]
 end
 
----@param from Source
+---@param from InputFile
 ---@return string text
 ---@return integer after
 local function read_header_text(from)
   if from:text(0, math.min(#MAGIC, from.size), "the start") ~= MAGIC then from:refuse_start "it is not a .npy file" end
   local major, minor = from:text(#MAGIC, 2, "the version"):byte(1, 2)
-  local width = LENGTH_BYTES[major] or from:refuse("its version is %d.%d; 1.0 to 3.0 can be read", major, minor)
+  local width = LENGTH_BYTES[major]
+  if not width then from:refuse("its version is %d.%d; 1.0 to 3.0 can be read", major, minor) end
   local start, length = #MAGIC + 2 + width, from:integer(#MAGIC + 2, width, "the header's length")
   from:expect_bytes(start, length, "the header")
   if length > MAX_HEADER_BYTES then from:refuse("the header has %.0f bytes; the limit is 1 MiB", length) end
   return from:text(start, length, "the header"), start + length
 end
 
----@param from Source
+---@param from InputFile
 ---@return Stored stored
 ---@return boolean is_fortran
 local function read_header(from)
@@ -93,14 +94,14 @@ local function read_header(from)
     dict.fortran_order == "True"
 end
 
----@param from Source
+---@param from InputFile
 ---@return Summary
 function npy.contents(from)
   local stored = read_header(from)
   return { shape = stored.dims, dtype = stored.type.dtype }
 end
 
----@param from Source
+---@param from InputFile
 ---@param _ table
 ---@param place Place
 ---@return Tensor

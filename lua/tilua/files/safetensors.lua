@@ -20,7 +20,7 @@ local LENGTH_BYTES, MAX_HEADER_BYTES, METADATA = 8, 2 ^ 24, "__metadata__"
 ---@field first integer where its bytes start in the file
 ---@field bytes integer
 
----@param from Source
+---@param from InputFile
 ---@return table header
 ---@return integer after
 local function read_header(from)
@@ -40,13 +40,13 @@ end
 ---@return boolean
 local function is_offset(x) return type(x) == "number" and x >= 0 and x % 1 == 0 end
 
----@param from Source
+---@param from InputFile
 ---@param name string
 ---@param entry any
 ---@param data_start integer
 ---@return Listed
 local function parse_entry(from, name, entry, data_start)
-  local range = type(entry) == "table" and entry.data_offsets
+  local range = type(entry) == "table" and entry.data_offsets or {}
   if not (shape.list_length(range) == 2 and is_offset(range[1]) and is_offset(range[2]) and range[1] <= range[2]
       and type(entry.dtype) == "string" and shape.list_length(entry.shape)) then
     from:refuse("the entry %s needs a dtype, a shape, and two data_offsets that do not fall", source.quote(name))
@@ -58,7 +58,7 @@ end
 
 ---The format has the tensors fill the rest of the file. That bounds what a header can make us allocate, and exposes a
 ---name that is listed twice.
----@param from Source
+---@param from InputFile
 ---@param list Listed[] in the order of the file
 ---@param at integer where the data starts
 local function expect_tiling(from, list, at)
@@ -72,7 +72,7 @@ local function expect_tiling(from, list, at)
   if at < from.size then from:refuse("the last %.0f bytes belong to no tensor", from.size - at) end
 end
 
----@param from Source
+---@param from InputFile
 ---@return table<string, Listed>
 local function read_index(from)
   local header, data_start = read_header(from)
@@ -87,7 +87,7 @@ local function read_index(from)
   return index
 end
 
----@param from Source
+---@param from InputFile
 ---@param listed Listed
 ---@return Stored
 local function as_stored(from, listed)
@@ -104,7 +104,7 @@ local function as_stored(from, listed)
   return { type = kind, dims = dims, offset = listed.first }
 end
 
----@param from Source
+---@param from InputFile
 ---@return table<string, Summary>
 function safetensors.contents(from)
   local summaries = {}
@@ -115,7 +115,7 @@ function safetensors.contents(from)
   return summaries
 end
 
----@param from Source
+---@param from InputFile
 ---@param index table<string, Listed>
 ---@param name any
 ---@return Listed
@@ -126,7 +126,7 @@ local function find(from, index, name)
     nearest and ("; did you mean %s?"):format(source.quote(nearest)) or ".") --[[@as any]]
 end
 
----@param from Source
+---@param from InputFile
 ---@param o { name: string?, names: string[]? }
 ---@param place Place
 ---@return Tensor|table<string, Tensor>

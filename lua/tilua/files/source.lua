@@ -3,12 +3,12 @@ local ffi = require "ffi"
 local errors = require "tilua.errors"
 local finally = require "tilua.finally"
 
----@class Source
+---@class InputFile
 ---@field label string starts every message: the op and the path
 ---@field file file*
 ---@field size integer
-local Source = {}
-Source.__index = Source
+local InputFile = {}
+InputFile.__index = InputFile
 
 local source = {}
 
@@ -23,11 +23,11 @@ local IMPOSTORS = {
 
 ---@param format string
 ---@param ... any
-function Source:refuse(format, ...) errors.raise("%s: %s", self.label, format:format(...)) end
+function InputFile:refuse(format, ...) errors.raise("%s: %s", self.label, format:format(...)) end
 
 ---Refuses a file that does not start as its format should, saying what it is instead if that is plain.
 ---@param reason string
-function Source:refuse_start(reason)
+function InputFile:refuse_start(reason)
   local head = self:text(0, math.min(self.size, 32), "the start")
   for start, what in pairs(IMPOSTORS) do
     if head:sub(1, #start) == start then self:refuse("%s", what) end
@@ -38,7 +38,7 @@ end
 ---@param offset number
 ---@param bytes number
 ---@param what string
-function Source:expect_bytes(offset, bytes, what)
+function InputFile:expect_bytes(offset, bytes, what)
   if offset + bytes <= self.size then return end
   self:refuse("the file is cut short or its header is wrong: %s would end at byte %.0f, and the file has %.0f", what,
     offset + bytes, self.size)
@@ -48,7 +48,7 @@ end
 ---@param bytes integer
 ---@param what string
 ---@return string
-function Source:text(offset, bytes, what)
+function InputFile:text(offset, bytes, what)
   self:expect_bytes(offset, bytes, what)
   if bytes == 0 then return "" end
   self.file:seek("set", offset)
@@ -62,7 +62,7 @@ end
 ---@param bytes integer
 ---@param what string
 ---@return integer
-function Source:integer(offset, bytes, what)
+function InputFile:integer(offset, bytes, what)
   local text, value = self:text(offset, bytes, what), 0
   for i = bytes, 1, -1 do value = value * 256 + text:byte(i) end
   return value
@@ -71,7 +71,7 @@ end
 ---@param pointer any
 ---@param offset integer
 ---@param bytes integer
-function Source:read_into(pointer, offset, bytes)
+function InputFile:read_into(pointer, offset, bytes)
   for done = 0, bytes - 1, CHUNK_BYTES do
     local text = self:text(offset + done, math.min(CHUNK_BYTES, bytes - done), "the data")
     ffi.copy(ffi.cast("char*", pointer) + done, text, #text)
@@ -100,13 +100,13 @@ end
 ---@generic R
 ---@param op string
 ---@param path any
----@param read fun(from: Source): R
+---@param read fun(from: InputFile): R
 ---@return R
 function source.with(op, path, read)
   local file, why = io.open(source.expect_path(op, path), "rb")
   if not file then return errors.raise("%s: cannot read %s", op, why) end
   return finally(function() file:close() end, function()
-    local from = setmetatable({ label = op .. ": " .. path, file = file, size = file:seek "end" }, Source)
+    local from = setmetatable({ label = op .. ": " .. path, file = file, size = file:seek "end" }, InputFile)
     if not from.size then from:refuse "it is a pipe or a terminal, not a file" end
     file:seek "set"
     why = select(2, file:read(0))

@@ -61,7 +61,8 @@ end
 local function count_positions(positions)
   if not tensor.is(positions) then
     return shape.list_length(positions)
-      or errors.raise("index_add: positions must be a list or a tensor, got %s", errors.describe(positions))
+      or errors.raise("index_add: positions must be a list or a tensor, got %s",
+        errors.describe(positions)) --[[@as any]]
   end
   if #tensor.expect("index_add", "positions", positions).dims ~= 1 or dtype.is_float[positions.dtype] then
     errors.raise("index_add: positions must be i32 or i64 with one axis, got %s %s", positions.dtype,

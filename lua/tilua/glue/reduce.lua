@@ -72,7 +72,7 @@ end
 
 ---@param name string
 ---@param code integer the tl_reduce_op
----@return fun(t: Tensor, axis: integer?): Tensor|number
+---@return fun(t: Tensor, axis: integer?, extra: nil): Tensor|number
 local function define(name, code)
   local function launch(call, plan)
     local out, rows = with_last_axis(call.outputs[1]), as_rows(call.inputs[1], call.axis)

@@ -65,7 +65,7 @@ local function new(size, row_starts, columns)
     nnz = nnz, density = nnz > 0 and nnz / (rows * size.block_cols) or 0,
     row_starts = row_starts, columns = columns, cache = {},
   }
-  local meta = { __index = setmetatable(fields, inherit_methods) }
+  local meta = { __index = setmetatable(fields, inherit_methods) } ---@type table<string, any>
   for name, method in pairs(metamethods) do meta[name] = method end
   return setmetatable({}, meta)
 end

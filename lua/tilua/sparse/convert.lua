@@ -63,6 +63,7 @@ function convert.to_sparse(dense, L)
     errors.raise("to_sparse: the dense operand has the shape %s; a layout of %s needs (batch, %d, %d, %d)",
       shape.format(given), L:size_text(), unpack(dims, 2))
   end
+  ---@cast steps integer[]
   local s = sparse.allocate(dims[1], L, dense.dtype, dense.device)
   dispatch.run {
     op = TO_SPARSE, device = dense.device, inputs = { tensor.view(dense, dims, steps) }, outputs = { s.values },

@@ -8,7 +8,8 @@ local storage = require "tilua.storage"
 local tensor = require "tilua.tensor"
 
 local C = native.C
-local double_pointer = ffi.typeof "double*"
+local double_pointer, bits_pointer = ffi.typeof "double*", ffi.typeof "uint64_t*"
+local TWICE_INFINITY = 0xffe0000000000000ULL -- doubling the bits drops the sign
 
 local host = {}
 
@@ -90,10 +91,10 @@ end
 function host.read(op, t)
   host.announce(op, "read")
   local doubles, list = host.move(t, "cpu", "f64"), {}
-  local data = ffi.cast(double_pointer, tensor.pointer(doubles))
-  for i = 1, tensor.count(t) do
-    local value = data[i - 1]
-    list[i] = value == value and value or 0 / 0 -- LuaJIT would take some NaNs for references to its own objects
+  local data, bits = ffi.cast(double_pointer, tensor.pointer(doubles)), ffi.cast(bits_pointer, tensor.pointer(doubles))
+  for i = 0, tensor.count(t) - 1 do
+    -- LuaJIT would take some NaNs for references to its own objects, so none may be read as a double.
+    list[i + 1] = bits[i] * 2 > TWICE_INFINITY and 0 / 0 or data[i]
   end
   tensor.keep(doubles)
   return list
