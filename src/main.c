@@ -72,6 +72,8 @@ static int run_cli(lua_State* L) {
 }
 
 #ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
 // LuaJIT's own allocator would hide the ends of FFI buffers from ASan.
 static void* allocate(void* unused, void* block, size_t old_size, size_t size) {
   (void)unused, (void)old_size;
@@ -81,8 +83,15 @@ static void* allocate(void* unused, void* block, size_t old_size, size_t size) {
 }
 
 static lua_State* new_state(void) { return lua_newstate(allocate, NULL); }
+
+// Leaks are sought here and not at exit: after os.exit the state is open, and its tagged pointers would pass for lost.
+static void close_state(lua_State* L) {
+  lua_close(L);
+  __lsan_do_leak_check();
+}
 #else
 static lua_State* new_state(void) { return luaL_newstate(); }
+static void close_state(lua_State* L) { lua_close(L); }
 #endif
 
 int main(int argc, char** argv) {
@@ -93,7 +102,7 @@ int main(int argc, char** argv) {
     return 1;
   }
   if (lua_cpcall(L, run_cli, &call) != 0) fprintf(stderr, "tilua: %s\n", lua_tostring(L, -1));
-  lua_close(L);
+  close_state(L);
   if (fflush(stdout) != 0 || ferror(stdout)) {
     fputs("tilua: cannot write to standard output\n", stderr);
     return 1;
