@@ -26,18 +26,23 @@ local storage = {}
 ---@field transfer? fun(op: string, direction: "read"|"write") runs before the host touches a user's tensor
 storage.hooks = {}
 
-local LEAST_ALLOWANCE = 256 * 2 ^ 20
-
 local serial = 0
-local allowance = LEAST_ALLOWANCE -- the bytes that may be allocated before the next collection
+local least_allowance = 256 * 2 ^ 20
+local allowance = least_allowance -- the bytes that may be allocated before the next collection
 
 ---@param where Device
 ---@return integer
 local function live_bytes(where) return tonumber(C.tl_live_bytes(device.code[where])) --[[@as integer]] end
 
+---@param where Device
+---@return integer
+local function capacity_bytes(where) return tonumber(C.tl_capacity_bytes(device.code[where])) --[[@as integer]] end
+
+---A collection costs as much as many launches, so a large card lets more garbage gather between two.
 local function collect()
   collectgarbage()
-  allowance = math.max(LEAST_ALLOWANCE, (live_bytes "cpu" + live_bytes "gpu") / 2)
+  least_allowance = math.max(least_allowance, capacity_bytes "gpu" / 32)
+  allowance = math.max(least_allowance, (live_bytes "cpu" + live_bytes "gpu") / 2)
 end
 
 ---@param bytes number
@@ -66,7 +71,7 @@ local function allocate_after_reclaiming(buffer, where, bytes)
   collect()
   if where == "gpu" then native.check(C.tl_gpu_pool_trim(), "tensor") end
   if try_allocate(buffer, where, bytes) then return end
-  local show, capacity = storage.format_bytes, tonumber(C.tl_capacity_bytes(device.code[where])) or 0
+  local show, capacity = storage.format_bytes, capacity_bytes(where)
   errors.raise("out of memory on the %s: a tensor needs %s, and live tensors hold %s of its %s", where:upper(),
     show(bytes), show(live_bytes(where)), show(capacity))
 end
@@ -96,7 +101,7 @@ function storage.leave(s)
   s.users = s.users - 1
   if s.users > 0 then return end
   C.tl_buffer_release(s.buffer)
-  allowance = math.min(allowance + s.bytes, math.max(allowance, LEAST_ALLOWANCE))
+  allowance = math.min(allowance + s.bytes, math.max(allowance, least_allowance))
 end
 
 ---Keeps `free` from taking effect until the matching unpin, for recorded launches that still use the memory.
@@ -126,7 +131,7 @@ end
 function storage.memory()
   collect()
   local where = device.default()
-  local report = { live = live_bytes(where), capacity = tonumber(C.tl_capacity_bytes(device.code[where])) }
+  local report = { live = live_bytes(where), capacity = capacity_bytes(where) }
   if where == "gpu" then
     local pool = ffi.new "tl_pool_usage" --[[@as any]]
     native.check(C.tl_gpu_synchronize(), "memory")
