@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -55,29 +54,5 @@ int tl_append(const char* path, const char* text, int64_t size) {
   if (file < 0) return tl_fail("cannot write %s: %s", path, strerror(errno));
   int problem = size > 0 ? append_lines(file, text, size) : 0;
   if (close(file) != 0 && !problem) problem = errno;
-  return problem ? tl_fail("cannot write %s: %s", path, strerror(problem)) : 0;
-}
-
-static int write_file(const char* path, const char* text, int64_t size) {
-  int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (file < 0) return errno;
-  int problem = tl_write_all(file, text, size);
-  return close(file) != 0 && !problem ? errno : problem;
-}
-
-static int write_and_rename(const char* path, const char* text, int64_t size) {
-  char partial[PATH_MAX + 32];
-  (void)snprintf(partial, sizeof partial, "%s.%d.partial", path, (int)getpid());
-  int problem = write_file(partial, text, size);
-  if (!problem && rename(partial, path) != 0) problem = errno;
-  if (problem) unlink(partial);
-  return problem;
-}
-
-int tl_replace(const char* path, const char* text, int64_t size) {
-  TL_TRY(tl_make_parents(path));
-  struct stat old;
-  bool is_special = lstat(path, &old) == 0 && !S_ISREG(old.st_mode);  // /dev/stdout or a link: write through it.
-  int problem = is_special ? write_file(path, text, size) : write_and_rename(path, text, size);
   return problem ? tl_fail("cannot write %s: %s", path, strerror(problem)) : 0;
 }

@@ -10,9 +10,6 @@ int tl_make_parents(const char* path);
 // first, and a write that fails part way is taken back. With no text it only proves that the file can be opened.
 int tl_append(const char* path, const char* text, int64_t size);
 
-// Writes a whole file beside its place and renames it there, so that a failure leaves the old one as it was.
-int tl_replace(const char* path, const char* text, int64_t size);
-
 #ifndef TL_FFI
 // Writes to a descriptor. Returns 0 or an errno value.
 int tl_write_all(int file, const char* text, int64_t size);

@@ -35,9 +35,10 @@ test("a fault ends the sweep with exit 1, earlier results stay, and --resume run
   test.equal(result.status, 1)
   contains(result.err, "a fault has left the GPU unusable")
   contains(result.out, "the cublas baseline is left out: no op here runs on it")
-  test.equal(lab.column(project:lines(), "ok"), { true, false })
+  test.equal(lab.column(project:lines(), "ok"), { true, false, false })
+  contains(project:lines()[3].error, "not measured: the GPU faulted in tilua")
   local first = project:lines()[1]
   test.ok(first.device ~= "cpu" and first.driver and first.us > 0)
   test.equal(on_gpu(project, "--resume").status, 1)
-  test.equal(lab.column(project:lines(), "m"), { 1, 2, 3, 2 })
+  test.equal(lab.column(project:lines(), "m"), { 1, 2, 2, 3, 2, 2 })
 end)

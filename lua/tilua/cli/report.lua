@@ -1,4 +1,5 @@
 -- tilua report LOG...
+local draft = require "tilua.files.draft"
 local image = require "tilua.report.image"
 local json = require "tilua.json"
 local log = require "tilua.lab.log"
@@ -81,7 +82,8 @@ end
 ---@param path string
 ---@param text string
 local function save(path, text)
-  native.check(native.C.tl_replace(path, text, #text), "report")
+  native.check(native.C.tl_make_parents(path), "report")
+  draft("report", path, function(write) write(text) end)
   io.stderr:write("wrote ", path, "\n")
 end
 

@@ -5,9 +5,9 @@ local bit = require "bit"
 local compare = require "tilua.modes.compare"
 local display = require "tilua.lab.display"
 local errors = require "tilua.errors"
+local hash = require "tilua.hash"
 local log = require "tilua.lab.log"
 local measure = require "tilua.lab.measure"
-local native = require "tilua.native"
 local options = require "tilua.options"
 local record = require "tilua.lab.record"
 local resume = require "tilua.lab.resume"
@@ -67,9 +67,7 @@ end
 ---@param key string
 ---@return integer
 local function seed_for(key)
-  local hash, text = 0xcbf29ce484222325ULL, ("%.0f %s"):format(run.flags.seed, key)
-  for i = 1, #text do hash = bit.bxor(hash, text:byte(i)) * 0x100000001b3ULL end -- FNV-1a
-  return tonumber(bit.rshift(hash, 12)) --[[@as integer]]
+  return tonumber(bit.rshift(hash(("%.0f %s"):format(run.flags.seed, key)), 12)) --[[@as integer]]
 end
 
 ---@param spec Experiment
@@ -147,9 +145,8 @@ local function plan_job(spec)
   return job
 end
 
----After a kernel faults, every later call to the GPU fails too, so the sweep must stop.
 local function stop_if_gpu_is_lost()
-  if T.device() == "gpu" and native.C.tl_gpu_synchronize() ~= 0 then
+  if measure.gpu_is_lost() then
     error("experiment: a fault has left the GPU unusable. The log has the results so far; --resume carries on", 0)
   end
 end

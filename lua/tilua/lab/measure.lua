@@ -94,14 +94,31 @@ end
 ---@return boolean
 local function is_running(variant) return not (variant.error or variant.absent) end
 
----Does one thing to a variant that is still in the running. An error puts it out.
+---After a kernel faults, every later call to the GPU fails too.
+---@return boolean
+function measure.gpu_is_lost() return native.C.tl_gpu_synchronize() ~= 0 end
+
 ---@param variant Variant
 ---@param action fun(variant: Variant)
 local function try(variant, action)
-  local problem = is_running(variant) and measure.attempt(function() action(variant) end)
+  local problem = measure.attempt(function() action(variant) end)
   if not problem then return end
   variant.absent = variant.backend and problem:match(variant.backend .. " backend cannot run this call: ([^\n]*)")
   variant.error = not variant.absent and problem or nil
+end
+
+---Does one thing to each variant that is still in the running. An error puts it out, and a fault all of them.
+---@param variants Variant[]
+---@param action fun(variant: Variant)
+local function try_each(variants, action)
+  for _, variant in ipairs(variants) do
+    if is_running(variant) then
+      try(variant, action)
+      for _, other in ipairs(variant.error and measure.gpu_is_lost() and variants or {}) do
+        if is_running(other) then other.error = ("not measured: the GPU faulted in %s"):format(variant.name) end
+      end
+    end
+  end
 end
 
 ---What a variant's results are held to. A reference that nothing has checked, because it launches the user's kernel,
@@ -125,23 +142,19 @@ end
 ---@param spec Experiment
 ---@param seed integer
 local function check_all(variants, spec, seed)
-  for _, each in ipairs(variants) do
-    try(each, function(variant)
-      T.seed(seed)
-      variant.verdict, variant.results = check.trial(variant.fn)
-      if variant.verdict.failed then variant.error = variant.verdict.reason end
-      if spec.agree == false or not variant.reference then variant.results = nil end
-    end)
-  end
+  try_each(variants, function(variant)
+    T.seed(seed)
+    variant.verdict, variant.results = check.trial(variant.fn)
+    if variant.verdict.failed then variant.error = variant.verdict.reason end
+    if spec.agree == false or not variant.reference then variant.results = nil end
+  end)
   local truths, tolerance = {}, type(spec.agree) == "table" and spec.agree --[[@as table]] or nil
-  for i, variant in ipairs(variants) do truths[i] = is_running(variant) and truth_for(variant, variants, spec) end
-  for i, each in ipairs(variants) do
-    try(each, function(variant)
-      local truth, verdict = truths[i], assert(variant.verdict)
-      if truth then verdict = check.agree(verdict, variant.results, truth.results, tolerance) end
-      if not verdict.ok then variant.error = (truth and "against " .. truth.name .. ": " or "") .. verdict.reason end
-    end)
-  end
+  try_each(variants, function(variant) truths[variant] = truth_for(variant, variants, spec) end)
+  try_each(variants, function(variant)
+    local truth, verdict = truths[variant], assert(variant.verdict)
+    if truth then verdict = check.agree(verdict, variant.results, truth.results, tolerance) end
+    if not verdict.ok then variant.error = (truth and "against " .. truth.name .. ": " or "") .. verdict.reason end
+  end)
   for _, variant in ipairs(variants) do variant.results = nil end
 end
 
@@ -151,14 +164,13 @@ local function time_all(variants)
   local functions, timings = {}, {}
   for _, variant in ipairs(variants) do functions[variant.name] = is_running(variant) and variant.fn or nil end
   if next(functions) then measure.attempt(function() timings = T.bench(functions) end) end
-  for _, each in ipairs(variants) do
-    try(each, function(variant) variant.timing = timings[variant.name] or T.bench(variant.fn) end)
-  end
+  try_each(variants, function(variant) variant.timing = timings[variant.name] or T.bench(variant.fn) end)
 end
 
 ---A baseline that ran none of its backend's kernels would only be the variant raced against itself.
 ---@param variant Variant
 local function drop_if_unused(variant)
+  if not variant.backend then return end
   for _, op in ipairs(variant.timing.ops) do
     if op.backend == variant.backend then return end
   end
@@ -166,9 +178,7 @@ local function drop_if_unused(variant)
 end
 
 ---@param variants Variant[]
-function measure.tune(variants)
-  for _, each in ipairs(variants) do try(each, function(variant) T.tune(variant.fn) end) end
-end
+function measure.tune(variants) try_each(variants, function(variant) T.tune(variant.fn) end) end
 
 ---Leaves a timing, an error or a reason for absence on each variant.
 ---@param variants Variant[]
@@ -177,9 +187,7 @@ end
 function measure.check_and_time(variants, spec, seed)
   check_all(variants, spec, seed)
   time_all(variants)
-  for _, variant in ipairs(variants) do
-    if variant.backend then try(variant, drop_if_unused) end
-  end
+  try_each(variants, drop_if_unused)
 end
 
 ---Runs fn inside a named range, for a profiler. NVTX filters give a meaning to a few characters, so those are replaced.
@@ -200,13 +208,11 @@ function measure.profile(variants, experiment, key)
   local function launch(variant)
     in_range(variant.name, function()
       variant.fn()
-      if T.device() == "gpu" then native.check(native.C.tl_gpu_synchronize(), "profile") end
+      T.synchronize()
     end)
   end
   in_range(experiment, function()
-    in_range(key == "" and "case" or key, function()
-      for _, variant in ipairs(variants) do try(variant, launch) end
-    end)
+    in_range(key == "" and "case" or key, function() try_each(variants, launch) end)
   end)
 end
 
