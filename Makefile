@@ -18,8 +18,6 @@ keep_if_same = cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 ifeq ($(SANITIZE),1)
 BUILD := build/sanitize
 override CFLAGS += -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-# Tests ask for impossible allocations, the CUDA driver maps the shadow gap, and a report must not look like exit 1.
-export ASAN_OPTIONS := allocator_may_return_null=1:protect_shadow_gap=0:exitcode=99:leak_check_at_exit=0
 export UBSAN_OPTIONS := print_stacktrace=1:exitcode=99
 else
 BUILD := build

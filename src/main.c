@@ -72,7 +72,13 @@ static int run_cli(lua_State* L) {
 }
 
 #ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
 #include <sanitizer/lsan_interface.h>
+
+// Tests ask for impossible allocations, the CUDA driver maps the shadow gap, and a report must not look like exit 1.
+const char* __asan_default_options(void) {
+  return "allocator_may_return_null=1:protect_shadow_gap=0:exitcode=99:leak_check_at_exit=0";
+}
 
 // LuaJIT's own allocator would hide the ends of FFI buffers from ASan.
 static void* allocate(void* unused, void* block, size_t old_size, size_t size) {
