@@ -22,5 +22,6 @@
 #include "ops/copy_blocks.h"
 #include "ops/glue/glue.h"
 #include "ops/judge.h"
+#include "ops/softmax.h"
 #include "repl/interrupt.h"
 #include "system.h"

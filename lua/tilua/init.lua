@@ -31,6 +31,7 @@ export_as("device", "tilua.device", "default")
 -- Products and chains
 
 -- Softmax, layouts and sparse tensors
+export("tilua.softmax", "softmax", "softmax_backward")
 export_as("layout", "tilua.layout")
 export_as("sparse", "tilua.sparse", "from_values")
 export("tilua.sparse.convert", "to_sparse")

@@ -1,0 +1,54 @@
+// Softmax backward: scale y (dy - sum(dy y)). Both rows are read once into shared memory, a plane each.
+#pragma once
+
+#include "kernels/softmax/team.cuh"
+#include "kernels/softmax/window.cuh"
+
+template <int Dtype, class Row>
+struct Gradients {
+  const Row& row;
+
+  TL_DEVICE void load(Window window) const {
+    start_loads<Dtype, 2>(row, row.values(row.problem.x, element_bytes(Dtype)), window, 0);
+    start_loads<Dtype, 2>(row, row.values(row.problem.y, element_bytes(Dtype)), window, 1);
+    wait_for_loads();
+    pad_ends<Dtype, 2>(row, window, 0);
+  }
+
+  // The Floats of f(dy, y) over slot i.
+  template <class F>
+  TL_DEVICE Floats<Row::kLength> map(int i, F f) const {
+    const Floats<Row::kLength> dy = slot<Dtype, 2>(i, 0).floats(), y = slot<Dtype, 2>(i, 1).floats();
+    return make_floats<Row::kLength>([&](int e) { return f(dy.at[e], y.at[e]); });
+  }
+};
+
+template <class Source>
+TL_DEVICE Tally dot_slice(const Source& source, Sweeper<Source>& sweeper, const Team& team) {
+  Tally tally = {};
+  sweeper.sweep([&](Window window) {
+    float sum = 0;
+#pragma unroll 2
+    for (int i = 0; i < window.count; i++) sum += source.map(i, [](float dy, float y) { return dy * y; }).sum();
+    tally.sum += sum;
+  });
+  return team.reduce(0, tally, MergeSums());
+}
+
+template <class Row, class Source>
+TL_DEVICE void softmax_backward(const tl_softmax_params& params) {
+  const tl_softmax_plan& plan = params.plan;
+  const Row row(params);
+  const Team team(row.lane_shift, cluster_of(plan));
+  const Source source = {row};
+  Sweeper<Source> sweeper(source, row.count, plan.capacity);
+  wait_for_previous_kernel();
+
+  const Tally tally = params.phase == TL_SOFTMAX_FINISH ? collect_partials(row, plan, team, Tally{}, MergeSums())
+                                                        : dot_slice(source, sweeper, team);
+  if (params.phase == TL_SOFTMAX_REDUCE) return leave_partial(row, plan, tally);
+
+  write_row(row, sweeper, [&](int i) {
+    return source.map(i, [&](float dy, float y) { return y * (dy - tally.sum) * params.scale; });
+  });
+}

@@ -1,0 +1,115 @@
+// The threads that share a row, and their reduction: by shuffles within a warp, through shared memory within a block,
+// and through distributed shared memory within a cluster. The order is fixed, and every thread gets the same bits.
+#pragma once
+
+#include "kernels/ptx/barrier.cuh"
+#include "kernels/ptx/math.cuh"
+#include "ops/softmax.h"
+
+// What is known of some elements: a maximum, and a sum.
+struct alignas(8) Tally {
+  float max, sum;
+};
+
+// Both work on aligned groups of `lanes` lanes.
+TL_DEVICE float lanes_max(float x, int lanes) {
+#pragma unroll 1
+  for (int other = lanes / 2; other > 0; other /= 2) x = fmaxf(x, __shfl_xor_sync(kAllLanes, x, other));
+  return x;
+}
+TL_DEVICE float lanes_sum(float x, int lanes) {
+#pragma unroll 1
+  for (int other = lanes / 2; other > 0; other /= 2) x += __shfl_xor_sync(kAllLanes, x, other);
+  return x;
+}
+
+// A merge joins two tallies, or those of a group of lanes.
+struct MergeMaxima {
+  TL_DEVICE Tally across(Tally t, int lanes) const { return {lanes_max(t.max, lanes), t.sum}; }
+};
+struct MergeSums {
+  TL_DEVICE Tally join(Tally a, Tally b) const { return {a.max, a.sum + b.sum}; }
+  TL_DEVICE Tally across(Tally t, int lanes) const { return {t.max, lanes_sum(t.sum, lanes)}; }
+};
+
+class Team {
+ public:
+  // Every thread of the block comes here, and to each reduction.
+  TL_DEVICE Team(int lane_shift, int cluster) : lanes_(1 << lane_shift), cluster_(cluster) {
+#if __CUDA_ARCH__ >= 900
+    if (cluster_ == 1) return;
+    if (threadIdx.x < kRounds) {
+      barrier_init(barrier(threadIdx.x), 1);
+      barrier_expect(barrier(threadIdx.x), cluster_ * sizeof(Tally));
+      barrier_init_fence();
+    }
+    __syncwarp();
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");  // awaited only after the row's loads
+#endif
+  }
+
+  // `round` counts a thread's reductions from 0. Each has its own scratch, so none waits for the one before.
+  template <class Merge>
+  TL_DEVICE Tally reduce(int round, Tally tally, Merge merge) const {
+    tally = merge.across(tally, min(lanes_, 32));
+    if (lanes_ > 32) tally = merge.across(gather_warps(round, tally), lanes_ / 32);
+#if __CUDA_ARCH__ >= 900
+    if (cluster_ > 1) tally = merge.across(gather_blocks(round, tally), cluster_);
+#endif
+    return tally;
+  }
+
+ private:
+  static constexpr int kRounds = 2;
+
+  // Hands the tallies of the row's warps to consecutive lanes.
+  TL_DEVICE Tally gather_warps(int round, Tally tally) const {
+    __shared__ Tally tallies[kRounds][TL_SOFTMAX_MAX_THREADS / 32];
+    const int warp = threadIdx.x / 32, mask = lanes_ / 32 - 1;
+    if (threadIdx.x % 32 == 0) tallies[round][warp] = tally;
+    __syncthreads();
+    return tallies[round][(warp & ~mask) + (threadIdx.x & mask)];
+  }
+
+#if __CUDA_ARCH__ >= 900
+  static TL_DEVICE uint32_t barrier(int round) {
+    __shared__ uint64_t barriers[kRounds];
+    return shared_address(&barriers[round]);
+  }
+
+  // Likewise for the cluster's blocks. Each block pushes its tally to all, so none reads from a block that has left.
+  TL_DEVICE Tally gather_blocks(int round, Tally tally) const {
+    __shared__ Tally tallies[kRounds][TL_SOFTMAX_MAX_CLUSTER];
+    if (round == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
+    if (threadIdx.x < cluster_) {
+      Tally& mine = tallies[round][cluster_rank()];
+      send_word(shared_address(&mine.max), __float_as_uint(tally.max), barrier(round), threadIdx.x);
+      send_word(shared_address(&mine.sum), __float_as_uint(tally.sum), barrier(round), threadIdx.x);
+    }
+    barrier_wait(barrier(round), 0);
+    return tallies[round][threadIdx.x & (cluster_ - 1)];
+  }
+#endif
+
+  const int lanes_, cluster_;
+};
+
+// A row that is split over two launches: the first leaves each slice's tally in global memory, and in the second
+// every block merges them all.
+template <class Row>
+TL_DEVICE void leave_partial(const Row& row, const tl_softmax_plan& plan, Tally tally) {
+  if (row.lane > 0 || row.index >= row.problem.rows) return;
+  static_cast<Tally*>(plan.partials)[row.index * plan.parts + row.part] = tally;
+}
+
+template <class Row, class Merge>
+TL_DEVICE Tally collect_partials(const Row& row, const tl_softmax_plan& plan, const Team& team, Tally none,
+                                 Merge merge) {
+  const Tally* partials = static_cast<const Tally*>(plan.partials) + min(row.index, row.problem.rows - 1) * plan.parts;
+  Tally tally = none;
+#pragma unroll 1
+  for (int part = row.lane; part < plan.parts; part += 1 << row.lane_shift) tally = merge.join(tally, partials[part]);
+  return team.reduce(0, tally, merge);
+}
+
+TL_DEVICE int cluster_of(const tl_softmax_plan& plan) { return plan.partials ? 1 : plan.parts; }
