@@ -20,6 +20,12 @@ test("a timing has its figures, and the ops count the work", function()
   test.ok(tostring(t):find(x.device == "cpu" and "wall clock of the CPU" or "cold L2"))
 end)
 
+test("a tensor that is read twice crosses the bus once", function()
+  local other = x:clone()
+  local ops = T.explain(function() return x + x, x + other end)
+  test.equal({ ops[1].bytes, ops[2].bytes }, { 2048, 3072 })
+end)
+
 test("variants come back by name", function()
   local times = T.bench({ one = function() copy(x) end, two = function() copy(copy(x)) end }, QUICK)
   test.equal({ #times.one.samples, times.one.flops, times.two.flops }, { 3, 256, 512 })

@@ -49,7 +49,8 @@ function pointwise.call(name, out, a, b)
     if type(operand) == "number" then
       scalar = operand
     else
-      inputs[#inputs + 1], bytes = operand, bytes + tensor.bytes(operand)
+      if not (inputs[1] and tensor.same(inputs[1], operand)) then bytes = bytes + tensor.bytes(operand) end
+      inputs[#inputs + 1] = operand
     end
   end
   return {
