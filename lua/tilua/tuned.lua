@@ -1,6 +1,7 @@
 -- The tuner's winners: a JSON Lines file for each GPU and build. Lines are only ever appended, whole and under a lock,
 -- the last one for a problem counts, and any that does not read right is passed over.
 local cache = require "tilua.cache"
+local contents = require "tilua.contents"
 local device = require "tilua.device"
 local native = require "tilua.native"
 
@@ -37,11 +38,10 @@ end
 ---Reads the file, which another process may have added to.
 function tuned.load()
   local path = tuned.path()
-  local file = path and io.open(path, "rb")
+  local text = path and contents(path)
   winners, source = path == source and winners or {}, path
-  if not file then return end
-  local text, gpu, json = file:read "*a" or "", device.describe().device, require "tilua.json"
-  file:close()
+  if not text then return end
+  local gpu, json = device.describe().device, require "tilua.json"
   for line in text:gmatch "[^\n]+" do
     local entry = json.decode(line)
     if applies(entry, gpu) then remember(entry) end

@@ -1,6 +1,7 @@
 -- CUDA source to machine code, through a cache on disk that is addressed by content. A hit does not open NVRTC.
 local bit = require "bit"
 local cache = require "tilua.cache"
+local contents = require "tilua.contents"
 local device = require "tilua.device"
 local hash = require "tilua.hash"
 local native = require "tilua.native"
@@ -25,10 +26,7 @@ end
 ---@param path string
 ---@return Compiled? nil if the entry is absent or damaged, or if the NVRTC that made it has been replaced
 local function read_entry(path)
-  local file = io.open(path, "rb")
-  local text = file and file:read "*a" or ""
-  if file then file:close() end
-  local format, checksum, body = text:match "^(%S+) (%x+)\n(.*)"
+  local format, checksum, body = (contents(path) or ""):match "^(%S+) (%x+)\n(.*)"
   if format ~= FORMAT or checksum ~= compiler.digest(body) then return nil end
   local made_by, symbol, ptx, cubin = body:match "^(%Z*)%z(%Z*)%z(%Z*)%z(.*)"
   local library = made_by and io.open(made_by)

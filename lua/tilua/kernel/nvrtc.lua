@@ -1,4 +1,5 @@
 -- One run of NVRTC, with tilua's embedded headers and the toolkit's on the include path.
+local contents = require "tilua.contents"
 local errors = require "tilua.errors"
 local ffi = require "ffi"
 local native = require "tilua.native"
@@ -45,9 +46,7 @@ end
 ---@return string[]
 local function toolkit_flags(compiler)
   for _, root in ipairs { compiler:match "^(.*)/" .. "/..", os.getenv "CUDA_HOME" or "", "/usr/local/cuda", "/usr" } do
-    local file = io.open(root .. "/include/cuda_bf16.h")
-    if file then
-      file:close()
+    if contents(root .. "/include/cuda_bf16.h") then
       return { "-I" .. root .. "/include", "-I" .. root .. "/include/cccl" }
     end
   end

@@ -1,5 +1,7 @@
 -- Where a user's kernel comes from: text or a file, and the headers of the user's own that it includes.
+local contents = require "tilua.contents"
 local errors = require "tilua.errors"
+local lines = require "tilua.lines"
 
 local EXTENSIONS = { cu = "cuda", cuh = "cuda", ptx = "ptx", cubin = "cubin" }
 
@@ -12,15 +14,6 @@ local EXTENSIONS = { cu = "cuda", cuh = "cuda", ptx = "ptx", cubin = "cubin" }
 ---@alias Snapshot table<string, string|false>
 
 local source = {}
-
----@param path string
----@return string|false
-local function contents(path)
-  local file = io.open(path, "rb")
-  local text = file and file:read "*a"
-  if file then file:close() end
-  return text or false
-end
 
 ---@param path string
 ---@return string folder ending in a slash, or empty
@@ -70,13 +63,23 @@ local function add_includes(snapshot, file, text, folders, seen)
     for _, folder in ipairs(name:sub(1, 1) == "/" and { "" } or { folder_of(file), unpack(folders) }) do
       local path = folder .. name
       local header = contents(path)
-      snapshot[path] = header
+      snapshot[path] = header or false
       if header and not seen[header] then
         seen[header] = true
         add_includes(snapshot, path, header, folders, seen)
       end
     end
   end
+end
+
+---A compiler would stop at a NUL without a word.
+---@param file string
+---@param text string
+---@return string
+local function as_code(file, text)
+  local why = lines.wrong_encoding(text) or text:find "%z" and "it holds a NUL byte"
+  if why then errors.raise("kernel: cannot read %s: %s", file, why) end
+  return (text:gsub("^" .. lines.BOM, ""):gsub("\r\n?", "\n"))
 end
 
 ---@param from Source
@@ -93,14 +96,14 @@ function source.read(from, flags)
     folders[#folders + 1] = folder and folder .. "/"
   end
   if from.kind == "cuda" then add_includes(snapshot, from.file, text, folders, {}) end
-  return from.kind == "cubin" and text or text:gsub("^\239\187\191", ""), snapshot
+  return from.kind == "cubin" and text or as_code(from.file, text), snapshot
 end
 
 ---@param snapshot Snapshot
 ---@return boolean
 function source.changed(snapshot)
   for path, text in pairs(snapshot) do
-    if contents(path) ~= text then return true end
+    if (contents(path) or false) ~= text then return true end
   end
   return false
 end
