@@ -46,6 +46,10 @@ test("each format gives the speed-up over the baseline, and the device and build
   contains(report(GRID, "--format=csv"), "\ne,relu,8,64,tilua,true,64,,500,1000,1.25,hopper,,Card A,13.0,0.1.0")
 end)
 
+test("a tiny speed-up keeps its digits", function()
+  contains(report(lab.log { { baseline = "b" }, { variant = "b", us = 0.35 } }), " 0.0035x ")
+end)
+
 test("there is no speed-up over a baseline that failed, or that ran on another device", function()
   for _, baseline in ipairs { { variant = "b", ok = false }, { variant = "b", device = "Card B" } } do
     test.ok(not report(lab.log { { baseline = "b" }, baseline }):find "speed%-up")

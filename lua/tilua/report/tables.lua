@@ -16,6 +16,10 @@ local function optional(format, x, scale) return x and format:format(x * (scale 
 ---@return string
 local function rate(x) return grid.figure(x ~= 0 and x or nil) end
 
+---@param x number?
+---@return string
+local function ratio(x) return optional(x and x < 0.1 and "%.2gx" or "%.2fx", x) end
+
 ---@type { title: string, cell: fun(line: Line, row: Row): string }[]
 local COLUMNS = {
   { title = "variant", cell = function(line) return line.variant end },
@@ -24,7 +28,7 @@ local COLUMNS = {
   { title = "TFLOP/s", cell = function(line) return rate(line.tflops) end },
   { title = "GB/s", cell = function(line) return rate(line.gbps) end },
   { title = "roofline", cell = function(line) return optional("%.0f%%", line.roofline, 100) end },
-  { title = "speed-up", cell = function(_, row) return optional("%.2fx", row.speedup) end },
+  { title = "speed-up", cell = function(_, row) return ratio(row.speedup) end },
   { title = "backend", cell = function(line) return line.backend or "" end },
   { title = "check", cell = function(line) return line.ok and "ok" or "FAILED" end },
   { title = "throttled", cell = function(line) return line.throttled or "" end },
