@@ -3,6 +3,7 @@ local config_text = require "tilua.config_text"
 local dispatch = require "tilua.dispatch"
 local ffi = require "ffi"
 local finally = require "tilua.finally"
+local grid = require "tilua.grid"
 local journal = require "tilua.modes.journal"
 local native = require "tilua.native"
 local shape = require "tilua.shape"
@@ -47,9 +48,9 @@ local function launches_of(trace)
   local launches = {}
   for i = 1, math.min(trace.count, native.C.TL_TRACE_CAPACITY) do
     local traced = trace.launches[i - 1]
-    local grid = tonumber(traced.grid)
-    launches[i] = { kernel = ffi.string(traced.kernel), grid = grid, block = traced.block, cluster = traced.cluster,
-      registers = traced.registers, shared = traced.shared, waves = grid / traced.resident }
+    local blocks = tonumber(traced.grid)
+    launches[i] = { kernel = ffi.string(traced.kernel), grid = blocks, block = traced.block,
+      cluster = traced.cluster, registers = traced.registers, shared = traced.shared, waves = blocks / traced.resident }
   end
   return launches
 end
@@ -75,9 +76,9 @@ end
 ---@param launch Launch
 ---@return string
 local function launch_text(launch)
-  return ("%s: %d blocks of %d threads%s, %d registers, %.1f KiB shared, %.2f waves"):format(launch.kernel, launch.grid,
+  return ("%s: %d blocks of %d threads%s, %d registers, %.1f KiB shared, %s waves"):format(launch.kernel, launch.grid,
     launch.block, launch.cluster > 1 and (" in clusters of %d"):format(launch.cluster) or "", launch.registers,
-    launch.shared / 1024, launch.waves)
+    launch.shared / 1024, grid.figure(launch.waves))
 end
 
 ---@param explained Explained
