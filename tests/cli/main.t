@@ -103,3 +103,8 @@ test("info names the build, and why a backend is missing", function()
   test.ok(result.out:find "reference +yes", result.out)
   test.ok(result.out:find "hopper +no: .*CPU", result.out)
 end)
+
+test("under compute-sanitizer no Lua is compiled, since its walks of the stack would abort", function()
+  local result = cli.run { "-e", "print((jit.status()))", env = { NV_SANITIZER_INJECTION_PORT_BASE = "49152" } }
+  test.equal(result.out, "false\n")
+end)

@@ -12,6 +12,7 @@ local script = require "tilua.script"
 local cli = {}
 
 local FAILED, WRONG_CALL = 1, 2
+local TOOL_MARKS = { "NV_SANITIZER_INJECTION_PORT_BASE", "NV_COMPUTE_PROFILER_PERFWORKS_DIR", "CUDA_INJECTION64_PATH" }
 
 ---@param message string
 local function refuse(message)
@@ -85,9 +86,21 @@ local function perform(args)
   return lab and lab.failed and FAILED or 0
 end
 
+---compute-sanitizer walks the host's stack at each launch, as the profilers can, and the walk aborts at a frame that
+---LuaJIT has compiled. Each of these tools marks the process that it starts.
+local function interpret_under_tools()
+  for _, mark in ipairs(TOOL_MARKS) do
+    if os.getenv(mark) then
+      jit.off()
+      jit.flush()
+    end
+  end
+end
+
 ---@param argv string[]
 ---@return integer status
 function cli.main(argv)
+  interpret_under_tools()
   _G.T = require "tilua"
   local ok, result = xpcall(perform, script.traceback, parse(argv))
   if not ok then
