@@ -9,7 +9,7 @@
 
 static int64_t block_count(const tl_softmax_problem* problem, const tl_softmax_plan* plan) {
   if (problem->block) return problem->shape[0] * plan->task_count;
-  const int rows_a_block = plan->block_threads >> plan->lane_shift;
+  const int rows_a_block = plan->tile_rows ? plan->tile_rows : plan->block_threads >> plan->lane_shift;
   return (problem->rows + rows_a_block - 1) / rows_a_block * plan->parts;
 }
 
@@ -18,10 +18,12 @@ int tl_softmax_launch(const tl_softmax_problem* problem, const tl_softmax_plan* 
   const int64_t blocks = block_count(problem, plan);
   if (blocks > INT32_MAX) return tl_fail("this config needs %ld thread blocks; put more rows in each", (long)blocks);
 
-  char kernel[48];
+  char module[32], kernel[48];
+  const char* rows = problem->block ? "sparse" : plan->tile_rows ? "tiled" : "dense";
   const char* kind = problem->backward ? "backward" : plan->scored ? "scored" : "forward";
-  snprintf(kernel, sizeof kernel, "%ssoftmax_%s_%s", problem->block ? "sparse_" : "", kind, dtypes[problem->x.dtype]);
-  const tl_launch launch = {.module = problem->block ? "softmax/sparse" : "softmax/dense",
+  snprintf(module, sizeof module, "softmax/%s", rows);
+  snprintf(kernel, sizeof kernel, "%s_softmax_%s_%s", rows, kind, dtypes[problem->x.dtype]);
+  const tl_launch launch = {.module = module,
                             .kernel = kernel,
                             .grid = (uint32_t)blocks,
                             .block = plan->block_threads,
@@ -39,7 +41,7 @@ int tl_softmax_launch(const tl_softmax_problem* problem, const tl_softmax_plan* 
 
 int tl_softmax_largest_cluster(int shared_bytes) {
   tl_launch launch = {
-      .module = "softmax/dense", .kernel = "softmax_forward_bf16", .block = 512, .shared = shared_bytes};
+      .module = "softmax/dense", .kernel = "dense_softmax_forward_bf16", .block = 512, .shared = shared_bytes};
   for (launch.cluster = TL_SOFTMAX_MAX_CLUSTER; launch.cluster > 1; launch.cluster /= 2) {
     int blocks = 0;
     if (tl_gpu_resident_blocks(&launch, &blocks) == 0 && blocks > 0) break;

@@ -4,7 +4,7 @@
 #include "core/types.h"
 
 enum { TL_SOFTMAX_AXES = TL_MAX_RANK - 1, TL_SOFTMAX_TERMS = 3, TL_SOFTMAX_MAX_THREADS = 1024 };
-enum { TL_SOFTMAX_MAX_CLUSTER = 16 };
+enum { TL_SOFTMAX_MAX_CLUSTER = 16, TL_SOFTMAX_TILED_REGISTERS = 32 };
 
 // Strides count elements. The values of a sparse tensor use strides[0] for the batch and strides[2] for the rows of a
 // block.
@@ -45,11 +45,14 @@ typedef struct {
   bool scored;  // the kernel that holds f32 scores, rather than x itself
   int32_t block_threads, shared_bytes;
   int32_t capacity;  // the 16-byte vectors of a row that one thread holds at once
+  int32_t planes;    // the slots of 16 bytes that each takes, with its part of y or of the terms
   int32_t lane_shift, parts, slice_vectors;
   int32_t alignment;  // vectors are cut where the result's address is a multiple of this many elements
   void* partials;     // two floats a slice, or NULL
   const tl_softmax_task* tasks;
   int32_t task_count;
+  int32_t tile_rows;      // if not 0, a block takes this many whole rows as one run of memory
+  int32_t spacing_shift;  // log2 of the distance between the rows of a tile that one warp takes together
 } tl_softmax_plan;
 
 int tl_softmax_launch(const tl_softmax_problem* problem, const tl_softmax_plan* plan);

@@ -45,6 +45,10 @@ local function draw_terms(o, dims)
 end
 
 local function draw_config()
+  if one_in(4) then
+    return { algorithm = "tiled", threads_per_row = maybe(2, 2 ^ math.random(0, 5)),
+      block_threads = maybe(2, 2 ^ math.random(5, 10)), shared_kib = maybe(2, math.random(40)) }
+  end
   return {
     algorithm = pick { "online", "two_pass" }, threads_per_row = maybe(2, 2 ^ math.random(0, 10)),
     block_threads = maybe(3, 2 ^ math.random(5, 10)), cluster = maybe(2, 2 ^ math.random(0, 4)),
@@ -85,6 +89,13 @@ test("dense rows of any width, stride, dtype, option and config", function()
     local rows = math.random(math.max(2, math.min(300, math.floor(2 ^ (octaves - 2) / columns))))
     local dims = one_in(2) and { rows, columns } or pick { { columns }, { 2, rows, columns }, { 2, 3, rows, columns } }
     check_call(dims, function(dtype) return draw_values(dims, dtype) end, label)
+  end)
+end)
+
+test("narrow rows that lie end to end", function()
+  for_seeds(function(label)
+    local dims = { math.random(3), math.random(test.small and 40 or 200), math.floor(2 ^ (math.random() * 10)) }
+    check_call(dims, function(dtype) return T.randn(dims, dtype) end, label)
   end)
 end)
 

@@ -1,9 +1,10 @@
 -- Softmax configs: what may be asked for, the heuristic that fills in the rest, and the list that the tuner tries.
 local errors = require "tilua.errors"
 local options = require "tilua.options"
+local tiles = require "tilua.softmax.tiles"
 
 ---@class SoftmaxConfig
----@field algorithm "online"|"two_pass"
+---@field algorithm "online"|"two_pass"|"tiled"
 ---@field threads_per_row integer in one block; if sparse, the least, since longer rows get more
 ---@field block_threads integer
 ---@field cluster integer blocks that share a row and meet in distributed shared memory
@@ -12,7 +13,7 @@ local options = require "tilua.options"
 
 local config = {}
 
-local MOST_THREADS, MOST_CLUSTER, MOST_SPLIT = 1024, 16, 2 ^ 24
+local MOST_THREADS, MOST_SCORED_THREADS, MOST_CLUSTER, MOST_SPLIT = 1024, 512, 16, 2 ^ 24
 local MOST_SHARE = 8192 -- vectors a thread; bounds the rounding of its running sum
 
 ---@param n number
@@ -45,7 +46,7 @@ function config.reader(op)
   return function(wanted)
     wanted = read(wanted)
     return {
-      algorithm = options.choice(op, "config.algorithm", wanted.algorithm, { "online", "two_pass" }),
+      algorithm = options.choice(op, "config.algorithm", wanted.algorithm, { "online", "two_pass", "tiled" }),
       threads_per_row = read_power(op, wanted, "threads_per_row", 1, MOST_THREADS),
       block_threads = read_power(op, wanted, "block_threads", 32, MOST_THREADS),
       cluster = read_power(op, wanted, "cluster", 1, MOST_CLUSTER),
@@ -86,7 +87,8 @@ end
 ---@param c table
 ---@param bytes number of a slice
 local function choose_threads(w, c, bytes)
-  local by_size = math.max(power_above(bytes / THREAD_BYTES), math.min(power_above(bytes / 64), 4))
+  local most = w.scored and THREAD_BYTES * math.min(w.held_bytes / 16, 2) or THREAD_BYTES
+  local by_size = math.max(power_above(bytes / most), math.min(power_above(bytes / 64), 4))
   local threads = math.min(by_size, c.block_threads or 512)
   if c.cluster > 1 then
     c.threads_per_row = c.threads_per_row or c.block_threads or math.max(threads, 32)
@@ -104,7 +106,10 @@ end
 ---@return integer
 local function choose_shared_kib(w, c, bytes)
   local half, threads = math.floor(w.most_shared_kib / 2) - 1, c.block_threads
-  if w.layout then return math.min(math.ceil(threads * math.max(128, math.min(bytes / threads, 256)) / KIB), half) end
+  if w.layout then
+    local least = w.scored and 8 * w.held_bytes or w.causal and 256 or 128
+    return math.min(math.ceil(threads * math.max(least, math.min(bytes / threads, 256)) / KIB), half)
+  end
   local needed = bytes * threads / c.threads_per_row / KIB
   return needed > 1.2 * half and needed <= w.most_shared_kib and w.most_shared_kib or half
 end
@@ -114,6 +119,7 @@ end
 ---@param c table
 ---@return SoftmaxConfig
 function config.complete(w, c)
+  if c.algorithm == "tiled" or next(c) == nil and tiles.preferred(w) then return tiles.complete(w, c) end
   choose_parts(w, c)
   local bytes = math.ceil(w.vectors / (c.cluster * c.split)) * w.held_bytes
   choose_threads(w, c, bytes)
@@ -128,14 +134,18 @@ end
 ---@return string?
 function config.broken_rule(w, c)
   local least_kib = math.ceil(c.block_threads * w.held_bytes / 1024)
-  if w.layout and c.cluster * c.split > 1 then
+  if c.threads_per_row > c.block_threads then
+    return ("threads_per_row is %d, more than block_threads, %d"):format(c.threads_per_row, c.block_threads)
+  elseif c.algorithm == "tiled" then
+    return tiles.broken_rule(w, c)
+  elseif w.scored and c.block_threads > MOST_SCORED_THREADS then
+    return ("with a bias, a mask or a scale of 0 or less, a block can have %d threads"):format(MOST_SCORED_THREADS)
+  elseif w.layout and c.cluster * c.split > 1 then
     return "a sparse row stays in one block, so cluster and split must be 1"
   elseif c.cluster > w.most_cluster then
     return ("cluster is %d, and the most on this backend and card is %d"):format(c.cluster, w.most_cluster)
   elseif c.cluster > 1 and c.split > 1 then
     return "a row is shared either by a cluster or by a split, so one of them must be 1"
-  elseif c.threads_per_row > c.block_threads then
-    return ("threads_per_row is %d, more than block_threads, %d"):format(c.threads_per_row, c.block_threads)
   elseif c.cluster > 1 and c.threads_per_row < c.block_threads then
     return "a block in a cluster takes one row, so threads_per_row must equal block_threads and be at least 32"
   elseif c.shared_kib < least_kib or c.shared_kib > w.most_shared_kib then
@@ -153,6 +163,8 @@ function config.candidates(w)
   local usual, list = config.complete(w, {}), {}
   local function add(fields) list[#list + 1] = fields end
   add(usual)
+  add { algorithm = "online" }
+  for _, kib in ipairs { 8, 16, 32 } do add { algorithm = "tiled", shared_kib = kib } end
   add { algorithm = not w.backward and "two_pass" or nil }
   for _, factor in ipairs { 1, 0.5, 2, 0.25, 4 } do
     local parts = math.ceil(usual.split * usual.cluster * factor)

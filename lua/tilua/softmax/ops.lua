@@ -68,9 +68,10 @@ end
 ---@return string
 local function key(call)
   local L, w = call.layout, work.of(call, "portable")
-  return ("%s to %s, %.0f rows of %.0f%s%s%s"):format(call.inputs[1].dtype, call.outputs[1].dtype, w.rows,
-    w.vectors * w.length, L and (" in %d blocks of %d"):format(L.nnz, L.block) or "",
-    w.scored and (", %d terms"):format(#call.keeps) or "", call.causal and ", causal" or "")
+  local rows = L and (" in %d blocks of %d"):format(L.nnz, L.block) or w.tileable and " in one run" or ""
+  local terms = w.scored and (", %d terms"):format(#call.keeps) or ""
+  return ("%s to %s, %.0f rows of %.0f%s%s%s"):format(call.inputs[1].dtype, call.outputs[1].dtype, w.rows, w.columns,
+    rows, terms, call.causal and ", causal" or "")
 end
 
 ---@param name string

@@ -2,6 +2,7 @@
 local ffi = require "ffi"
 local host = require "tilua.tensor.host"
 local tensor = require "tilua.tensor"
+local tiles = require "tilua.softmax.tiles"
 
 local Plan = ffi.typeof "tl_softmax_plan"
 
@@ -24,6 +25,18 @@ local function cut_dense_rows(plan, w, c)
   local partials = tensor.allocate({ w.rows, parts, 2 }, "f32", "gpu")
   plan.partials = tensor.pointer(partials)
   return partials
+end
+
+---@param plan any
+---@param w SoftmaxWork
+---@param c SoftmaxConfig
+---@return any plan
+local function cut_tiles(plan, w, c)
+  plan.parts, plan.lane_shift = 1, log2(c.threads_per_row)
+  plan.spacing_shift = log2(tiles.spacing(w, c.threads_per_row))
+  plan.tile_rows = tiles.rows(w, c)
+  plan.shared_bytes = plan.tile_rows * tiles.row_bytes(w)
+  return plan
 end
 
 ---Cuts each block row into tasks of about one size: the longer its rows, the more threads each gets, and the fewer go
@@ -86,6 +99,8 @@ end
 return function(w, c)
   local plan, partials = Plan() --[[@as any]], nil
   plan.two_pass, plan.scored, plan.block_threads = c.algorithm == "two_pass", w.scored, c.block_threads
+  if c.algorithm == "tiled" then return cut_tiles(plan, w, c) end
+  plan.planes = w.held_bytes / 16
   plan.capacity = math.floor(c.shared_kib * 1024 / (c.block_threads * w.held_bytes))
   if w.layout then deal_sparse_rows(plan, w, c) else partials = cut_dense_rows(plan, w, c) end
   plan.shared_bytes = plan.capacity * c.block_threads * w.held_bytes

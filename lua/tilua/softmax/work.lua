@@ -11,10 +11,13 @@ local tensor = require "tilua.tensor"
 ---@field vectors integer that a row reaches into; if sparse, nine tenths of the values lie in rows no longer than this
 ---@field length integer the elements of a vector
 ---@field alignment integer a dense row is cut where the result's address is a multiple of this many elements
----@field held_bytes integer the shared memory that one vector takes, with its twin of y or widened to f32
+---@field held_bytes integer the shared memory that one vector takes, with its part of y or of the terms
 ---@field scored boolean whether the scores are more than x times a positive scale
 ---@field backward boolean
+---@field causal? boolean
 ---@field layout? Layout
+---@field columns integer
+---@field tileable boolean whether the operands are aligned, contiguous and of one dtype, and there are no terms
 ---@field sms integer
 ---@field most_shared_kib integer of one block
 ---@field most_cluster integer
@@ -22,7 +25,7 @@ local tensor = require "tilua.tensor"
 local work = {}
 
 local VECTOR_BYTES, LINE_BYTES = 16, 128
-local ALIGNED_FROM = 32 -- lines; narrower rows would waste too much on cutting at a line
+local ALIGNED_FROM = 8 -- lines; narrower rows would waste too much on cutting at a line
 
 ---The blocks in the longest row, leaving out the longest tenth of the values.
 ---@param L Layout
@@ -54,6 +57,27 @@ local function longest_lead(t, alignment)
   return alignment - period + tensor.address(t) / dtype.size[t.dtype] % period
 end
 
+---The vectors of shared memory that one of x takes: with its terms beside it, and later as f32 scores.
+---@param call SoftmaxCall
+---@param length integer
+---@return integer
+local function scored_planes(call, length)
+  local planes, wide = 1, length / 4
+  for i = 2, #call.inputs do planes = planes + (dtype.size[call.inputs[i].dtype] == 2 and 1 or wide) end
+  return math.max(planes, wide)
+end
+
+---@param call SoftmaxCall
+---@return boolean
+local function is_one_run(call)
+  local out = call.outputs[1]
+  for _, t in ipairs { out, unpack(call.inputs) } do
+    local aligned = tensor.address(t) % VECTOR_BYTES == 0
+    if not (aligned and t.dtype == out.dtype and tensor.is_contiguous(t)) then return false end
+  end
+  return true
+end
+
 local largest_cluster ---@type integer?
 
 ---@param call SoftmaxCall
@@ -71,7 +95,8 @@ function work.of(call, backend)
   return {
     rows = math.max(shape.count(call.dims) / math.max(columns, 1), 1), length = length, alignment = alignment,
     vectors = math.max(math.ceil(elements / length), 1), scored = scored, backward = call.backward, layout = L,
-    held_bytes = call.backward and 2 * VECTOR_BYTES or scored and 4 * length or VECTOR_BYTES,
+    held_bytes = VECTOR_BYTES * (scored and scored_planes(call, length) or #call.inputs),
+    causal = call.causal, columns = columns, tileable = not L and not scored and is_one_run(call),
     sms = gpu.sms, most_shared_kib = most_shared_kib, most_cluster = clusters and largest_cluster or 1,
   }
 end

@@ -6,19 +6,21 @@
 
 template <int Dtype, class Row>
 struct Gradients {
+  using Vector = Packed<Dtype>;
   const Row& row;
+  const Planes planes = {2};
 
   TL_DEVICE void load(Window window) const {
-    start_loads<Dtype, 2>(row, row.values(row.problem.x, element_bytes(Dtype)), window, 0);
-    start_loads<Dtype, 2>(row, row.values(row.problem.y, element_bytes(Dtype)), window, 1);
+    start_loads(row, row.problem.x, window, planes, 0);
+    start_loads(row, row.problem.y, window, planes, 1);
     wait_for_loads();
-    pad_ends<Dtype, 2>(row, window, 0);
+    pad_ends<Dtype>(row, window, planes, 0);
   }
 
   // The Floats of f(dy, y) over slot i.
   template <class F>
   TL_DEVICE Floats<Row::kLength> map(int i, F f) const {
-    const Floats<Row::kLength> dy = slot<Dtype, 2>(i, 0).floats(), y = slot<Dtype, 2>(i, 1).floats();
+    const Floats<Row::kLength> dy = planes.slot<Vector>(i, 0).floats(), y = planes.slot<Vector>(i, 1).floats();
     return make_floats<Row::kLength>([&](int e) { return f(dy.at[e], y.at[e]); });
   }
 };

@@ -2,14 +2,9 @@
 // cut into vectors; the threads on the row take the vectors in turn. Dense and sparse rows differ only here.
 #pragma once
 
+#include "kernels/softmax/entry.cuh"
 #include "kernels/softmax/vector.cuh"
 #include "ops/softmax.h"
-
-// The last rows go first: whatever made x wrote them last, so they are the ones that L2 still holds, and whatever reads
-// the result will start with the first. For the same reason the first of two launches goes the other way.
-TL_DEVICE uint32_t block_number(const tl_softmax_params& params) {
-  return params.phase == TL_SOFTMAX_REDUCE ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
-}
 
 // The positions [begin, end).
 struct Span {
@@ -180,25 +175,18 @@ struct SparseRow : Share<Length> {
   }
 };
 
-// The vector at `position`, with zeros outside `span`.
-template <int Length, class Line>
-TL_DEVICE Floats<Length> read_vector(const Line& line, int dtype, int position, Span span) {
-  const int bytes = element_bytes(dtype);
-  if (line.packed && span.holds(position, Length)) {
-    const char* at = line.packed_at(position, bytes);
-    if (dtype == TL_BF16) return reinterpret_cast<const Packed<TL_BF16, Length>*>(at)->floats();
-    if (dtype == TL_F16) return reinterpret_cast<const Packed<TL_F16, Length>*>(at)->floats();
-    if (dtype == TL_F32) return reinterpret_cast<const Packed<TL_F32, Length>*>(at)->floats();
-    return reinterpret_cast<const Packed<TL_I32, Length>*>(at)->floats();
-  }
-  const char* at = line.at(position, bytes);
-  uint32_t bits[Length] = {};
+// The bits of `Count` elements of `Bytes`, read one at a time, with zeros outside `span`.
+template <int Bytes, int Count, class Line>
+TL_DEVICE uint4 read_elements(const Line& line, int position, Span span) {
+  const char* at = line.at(position, Bytes);
+  uint32_t bits[8] = {};
 #pragma unroll
-  for (int e = 0; e < Length; e++, at += line.stride * bytes) {
+  for (int e = 0; e < Count; e++, at += line.stride * Bytes) {
     if (!span.holds(position + e)) continue;
-    bits[e] = bytes == 2 ? *reinterpret_cast<const uint16_t*>(at) : *reinterpret_cast<const uint32_t*>(at);
+    bits[e] = Bytes == 2 ? *reinterpret_cast<const uint16_t*>(at) : *reinterpret_cast<const uint32_t*>(at);
   }
-  return make_floats<Length>([&](int e) { return dtype == TL_I32 ? __int2float_rn(bits[e]) : decode(bits[e], dtype); });
+  const auto word = [&](int w) { return Bytes == 2 ? bits[2 * w] | bits[2 * w + 1] << 16 : bits[w]; };
+  return {word(0), word(1), word(2), word(3)};
 }
 
 // Writes the elements that lie in `span`, one by one.

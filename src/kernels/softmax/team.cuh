@@ -4,6 +4,7 @@
 
 #include "kernels/ptx/barrier.cuh"
 #include "kernels/ptx/math.cuh"
+#include "kernels/ptx/reduce.cuh"
 #include "ops/softmax.h"
 
 // What is known of some elements: a maximum, and a sum.
@@ -11,17 +12,8 @@ struct alignas(8) Tally {
   float max, sum;
 };
 
-// Both work on aligned groups of `lanes` lanes.
-TL_DEVICE float lanes_max(float x, int lanes) {
-#pragma unroll 1
-  for (int other = lanes / 2; other > 0; other /= 2) x = fmaxf(x, __shfl_xor_sync(kAllLanes, x, other));
-  return x;
-}
-TL_DEVICE float lanes_sum(float x, int lanes) {
-#pragma unroll 1
-  for (int other = lanes / 2; other > 0; other /= 2) x += __shfl_xor_sync(kAllLanes, x, other);
-  return x;
-}
+// A maximum starts here and not at -inf, so that elements that are all -inf weigh exp(-inf) and not exp(NaN).
+constexpr float kLeastMaximum = -3.4028234663852886e38f;
 
 // A merge joins two tallies, or those of a group of lanes.
 struct MergeMaxima {

@@ -6,12 +6,27 @@
 #include "kernels/ptx/shared.cuh"
 #include "kernels/softmax/rows.cuh"
 
-// Slot i of a plane. A warp's slots lie side by side, so no access has a bank conflict.
-template <int Dtype, int Planes>
-TL_DEVICE Packed<Dtype>& slot(int i, int plane = 0) {
-  extern __shared__ __align__(128) uint4 slots[];
-  return reinterpret_cast<Packed<Dtype>&>(slots[(i * Planes + plane) * blockDim.x + threadIdx.x]);
-}
+// A thread has `count` planes of slots. A warp's slots lie side by side, so no access has a bank conflict.
+struct Planes {
+  int count;
+
+  template <class Content>
+  TL_DEVICE Content& slot(int i, int plane = 0) const {
+    extern __shared__ __align__(128) uint4 slots[];
+    return reinterpret_cast<Content&>(slots[(i * count + plane) * blockDim.x + threadIdx.x]);
+  }
+
+  // A vector of any dtype. Eight elements of 4 bytes take two planes.
+  template <int Dtype, int Length>
+  TL_DEVICE Floats<Length> floats(int i, int plane = 0) const {
+    if constexpr (sizeof(Packed<Dtype, Length>) <= kUnitBytes) {
+      return slot<Packed<Dtype, Length>>(i, plane).floats();
+    } else {
+      const Floats<4> front = floats<Dtype, 4>(i, plane), back = floats<Dtype, 4>(i, plane + 1);
+      return make_floats<Length>([&](int e) { return e < 4 ? front.at[e] : back.at[e % 4]; });
+    }
+  }
+};
 
 // The vectors [first, first + count) of a thread's share, in its slots [0, count).
 struct Window {
@@ -40,23 +55,45 @@ struct Window {
   }
 };
 
-// Starts to fill a plane. A packed vector at a row's end is copied whole: buffers are readable to a multiple of 16.
-template <int Dtype, int Planes, class Row>
-TL_DEVICE void start_loads(const Row& row, const typename Row::Line& line, Window window, int plane = 0) {
+// What many rows share goes through L1; else every multiprocessor would queue at the same few lines of L2.
+template <int Bytes, bool Shared>
+TL_DEVICE void copy_run(uint32_t to, const void* from) {
+  if constexpr (!Shared) {
+    static_assert(Bytes == kUnitBytes, "only whole units can bypass L1");
+    copy_async(to, from);
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(Bytes) : "memory");
+  }
+}
+
+// Starts to fill a plane with `Count` elements of `Bytes` from each vector, beginning at its element `skip`. A packed
+// run at a row's end is copied whole: buffers are readable to a multiple of 16 bytes.
+template <int Bytes, int Count, bool Shared, class Row>
+TL_DEVICE void start_plane(const Row& row, const typename Row::Line& line, Window window, Planes planes, int plane,
+                           int skip = 0) {
+  const int after = Row::kLength - Count - skip;
+  const Span wanted = window.touching(row, {row.read.begin + after, max(row.read.end - skip, 0)});
+  const auto position = [&](int i) { return row.position(window.first + i) + skip; };
   if (line.packed) {
-    const Span wanted = window.touching(row, row.read);
 #pragma unroll 2
     for (int i = wanted.begin; i < wanted.end; i++) {
-      const char* from = line.packed_at(row.position(window.first + i), element_bytes(Dtype));
-      copy_async(shared_address(&slot<Dtype, Planes>(i, plane)), from);
+      copy_run<Bytes * Count, Shared>(shared_address(&planes.slot<uint4>(i, plane)),
+                                      line.packed_at(position(i), Bytes));
     }
     return;
   }
 #pragma unroll 1
-  for (int i = 0; i < window.count; i++) {
-    const auto x = read_vector<Row::kLength>(line, Dtype, row.position(window.first + i), row.read);
-    slot<Dtype, Planes>(i, plane) = Packed<Dtype>::from(x);
+  for (int i = wanted.begin; i < wanted.end; i++) {
+    planes.slot<uint4>(i, plane) = read_elements<Bytes, Count>(line, position(i), row.read);
   }
+}
+
+// The same for x, dy or y, whose vectors fill one plane exactly.
+template <class Row>
+TL_DEVICE void start_loads(const Row& row, const tl_softmax_operand& operand, Window window, Planes planes,
+                           int plane = 0) {
+  constexpr int kBytes = kUnitBytes / Row::kLength;
+  start_plane<kBytes, Row::kLength, false>(row, row.values(operand, kBytes), window, planes, plane);
 }
 
 TL_DEVICE void wait_for_loads() {
@@ -70,11 +107,11 @@ TL_DEVICE Floats<Row::kLength> padded(const Row& row, int position, const Floats
 }
 
 // Overwrites what lies outside the row with a value that the reduction ignores, so that its loops test nothing.
-template <int Dtype, int Planes, class Row>
-TL_DEVICE void pad_ends(const Row& row, Window window, float padding) {
+template <int Dtype, class Row>
+TL_DEVICE void pad_ends(const Row& row, Window window, Planes planes, float padding) {
   window.each_outside(window.inside(row, row.read), [&](int i) {
-    for (int plane = 0; plane < Planes; plane++) {
-      Packed<Dtype>& held = slot<Dtype, Planes>(i, plane);
+    for (int plane = 0; plane < planes.count; plane++) {
+      Packed<Dtype>& held = planes.slot<Packed<Dtype>>(i, plane);
       held = Packed<Dtype>::from(padded(row, row.position(window.first + i), held.floats(), padding));
     }
   });

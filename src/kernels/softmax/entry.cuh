@@ -1,0 +1,15 @@
+// What every softmax kernel starts with: its signature, and its place in the order of the rows.
+#pragma once
+
+#include "kernels/ptx/common.cuh"
+#include "ops/softmax.h"
+
+// The most threads in a block set the registers that each may have.
+#define TL_SOFTMAX_ENTRY(name, threads) \
+  extern "C" __global__ void __launch_bounds__(threads, 1) name(const __grid_constant__ tl_softmax_params params)
+
+// The last rows go first: whatever made x wrote them last, so they are the ones that L2 still holds, and whatever reads
+// the result will start with the first. For the same reason the first of two launches goes the other way.
+TL_DEVICE uint32_t block_number(const tl_softmax_params& params) {
+  return params.phase == TL_SOFTMAX_REDUCE ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
+}
