@@ -2,6 +2,7 @@
 -- describes itself as a Call gets all four.
 local errors = require "tilua.errors"
 local options = require "tilua.options"
+local shallow_copy = require "tilua.shallow_copy"
 local tuned = require "tilua.tuned"
 
 ---What an op tells the dispatcher. Only `name`, `backends` and `launch` are required.
@@ -105,26 +106,38 @@ end
 ---The whole config that `wanted` stands for, or nil if the op refuses it.
 ---@param call Call
 ---@param backend string
----@param wanted table?
+---@param wanted table
 ---@return table?
 function dispatch.try_config(call, backend, wanted)
-  if not wanted then return nil end
   local ok, config = pcall(call.op.configure, call, backend, wanted)
   return ok and config or nil
 end
 
----The cached winner, unless the op refuses it or would make another config of it: such an entry is stale or damaged.
+---A cache entry's config, unless the op refuses it or would make another of it: the entry is then stale or damaged.
 ---@param call Call
 ---@param backend string
----@return table?
+---@param cached table
+---@return table|false
+local function vet_cached(call, backend, cached)
+  local config = dispatch.try_config(call, backend, cached)
+  for name, value in pairs(config or {}) do
+    if cached[name] ~= value then return false end
+  end
+  return config or false
+end
+
+---An entry serves calls of one key, so it is vetted once.
+---@type table<table, table|false>
+local vetted = setmetatable({}, { __mode = "k" })
+
+---@param call Call
+---@param backend string
+---@return table? config a copy, since plans are shown to the user
 local function tuned_config(call, backend)
   local cached = tuned.find(call, backend)
-  local config = dispatch.try_config(call, backend, cached)
-  if not (cached and config) then return nil end
-  for name, value in pairs(config) do
-    if cached[name] ~= value then return nil end
-  end
-  return config
+  if cached and vetted[cached] == nil then vetted[cached] = vet_cached(call, backend, cached) end
+  local config = vetted[cached]
+  return config and shallow_copy(config) or nil
 end
 
 ---The default config, unless it is meant for another op: one that shares no field with this op's.
@@ -204,8 +217,7 @@ end
 ---@param outputs Tensor[]
 ---@return Call
 function dispatch.with_tensors(call, inputs, outputs)
-  local copy = {}
-  for name, value in pairs(call) do copy[name] = value end
+  local copy = shallow_copy(call)
   copy.inputs, copy.outputs = inputs, outputs
   return copy
 end

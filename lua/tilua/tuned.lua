@@ -4,6 +4,7 @@ local cache = require "tilua.cache"
 local contents = require "tilua.contents"
 local device = require "tilua.device"
 local native = require "tilua.native"
+local shallow_copy = require "tilua.shallow_copy"
 
 local tuned = {}
 
@@ -66,7 +67,7 @@ end
 ---@param config table
 function tuned.store(call, backend, config)
   local entry = { device = device.describe().device, build = native.build, op = call.op.name, backend = backend,
-    key = call.op.key(call), config = config }
+    key = call.op.key(call), config = shallow_copy(config) }
   remember(entry)
   local path, line = tuned.path(), require("tilua.json").encode(entry) .. "\n"
   if not path then return end

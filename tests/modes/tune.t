@@ -28,6 +28,13 @@ test("the fastest right config wins, and serves later calls of that problem alon
   test.equal(tunable.plan(op, x:slice { 0, 8 }).why, "the default")
 end)
 
+test("changing a config that was shown does not change the winner", function()
+  tunable.use_cache()
+  T.tune(run, { seconds = 0 })[1].config.passes = 7
+  tunable.plan(run).config.passes = 8
+  test.equal(passes(), 40)
+end)
+
 test("a time limit leaves the later configs untried", function()
   tunable.use_cache()
   local tuning = T.tune(run, { seconds = 0 })[1]

@@ -1,5 +1,6 @@
 -- The outcome of a check or a comparison: how outcomes combine, and how they read.
 local errors = require "tilua.errors"
+local shallow_copy = require "tilua.shallow_copy"
 local shape = require "tilua.shape"
 
 ---@class Verdict
@@ -69,14 +70,6 @@ local function conclude(v)
   return setmetatable(v, Verdict)
 end
 
----@param v Verdict
----@return table
-local function copy(v)
-  local result = {}
-  for name, value in pairs(v) do result[name] = value end
-  return result
-end
-
 ---The verdict on nothing, which is not ok.
 ---@return Verdict
 function verdict.none() return conclude {} end
@@ -108,7 +101,7 @@ function verdict.unchecked(op) return conclude { unchecked = op } end
 function verdict.join(first, second)
   if first.failed then return first end
   if second.failed then return second end
-  local both = copy((second.ratio > first.ratio or not first.position) and second or first)
+  local both = shallow_copy((second.ratio > first.ratio or not first.position) and second or first)
   both.elements, both.tensors = first.elements + second.elements, first.tensors + second.tensors
   both.unchecked = first.unchecked or second.unchecked
   return conclude(both)
@@ -119,7 +112,7 @@ end
 ---@param results Verdict
 ---@return Verdict
 function verdict.vouch(ops, results)
-  local both = copy(verdict.join(ops, results))
+  local both = shallow_copy(verdict.join(ops, results))
   if results.tensors > 0 then both.unchecked = nil end
   return conclude(both)
 end
