@@ -30,9 +30,8 @@ class Team {
   TL_DEVICE Team(int lane_shift, int cluster) : lanes_(1 << lane_shift), cluster_(cluster) {
 #if __CUDA_ARCH__ >= 900
     if (cluster_ == 1) return;
-    if (threadIdx.x < kRounds) {
-      barrier_init(barrier(threadIdx.x), 1);
-      barrier_expect(barrier(threadIdx.x), cluster_ * sizeof(Tally));
+    if (threadIdx.x == 0) {
+      for (int round = 0; round < kRounds; round++) barrier_init(barrier(round), 1);
       barrier_init_fence();
     }
     __syncwarp();
@@ -73,6 +72,7 @@ class Team {
   TL_DEVICE Tally gather_blocks(int round, Tally tally) const {
     __shared__ Tally tallies[kRounds][TL_SOFTMAX_MAX_CLUSTER];
     if (round == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
+    if (threadIdx.x == 0) barrier_expect(barrier(round), cluster_ * sizeof(Tally));
     if (threadIdx.x < cluster_) {
       Tally& mine = tallies[round][cluster_rank()];
       send_word(shared_address(&mine.max), __float_as_uint(tally.max), barrier(round), threadIdx.x);
