@@ -84,13 +84,16 @@ $(TILUA): $(OBJECTS) $(BUILD)/embedded_files.o
 
 LUA_SOURCES := $(call find,lua,*.lua)
 HEADERS := $(call find,src,*.h) $(call find,src,*.cuh)
-EMBEDDED = $(LUA_SOURCES) $(HEADERS) $(wildcard docs/reference/*.md)
+# A chain with a map compiles its kernel from these sources and the headers.
+RECOMPILED := src/kernels/gemm/pass.cu src/kernels/portable/gemm.cu
+EMBEDDED = $(LUA_SOURCES) $(HEADERS) $(RECOMPILED) $(wildcard docs/reference/*.md)
 # NAME=PATH for each file.
 MANIFEST = $(join $(EMBEDDED:%=%=),$(EMBEDDED)) $(join $(FATBINS:build/%=%=),$(FATBINS)) \
   $(join $(patsubst %,lua/%=,$(notdir $(DEPS_LUA))),$(DEPS_LUA)) ffi.h=$(BUILD)/ffi.h build=$(BUILD)/name
 
 $(BUILD)/ffi.h: $(filter %.h,$(HEADERS))
 	@mkdir -p $(@D)
+	@$(CC) -fsyntax-only $(HOST_CFLAGS) -include tilua.h -x c /dev/null
 	@$(CC) -E -P -std=c11 -DTL_FFI -Isrc -include tilua.h -o $@ -x c /dev/null
 
 # A build is named by what it is made from, so logs and tuned configs outlive a rebuild but not an edit.

@@ -17,6 +17,7 @@ typedef struct {
   int64_t sizes[5];    // each above 0
   int64_t strides[5];  // in elements, each a multiple of 16 bytes; strides[0] is ignored
   int32_t box[5];
+  bool fetch_ahead;  // a miss brings 256 bytes into L2, not 128
 } tl_tensor_map_spec;
 
 int tl_tensor_map_encode(tl_tensor_map* map, const tl_tensor_map_spec* spec);

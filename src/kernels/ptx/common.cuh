@@ -14,7 +14,7 @@ struct Constant {
 };
 
 // Calls f(Constant<i>) for a run-time i in [Begin, End). This is how a rolled loop reaches an array of registers,
-// which only constants can index.
+// which only constants can index. It bisects, which suits short cases.
 template <int Begin, int End, class F>
 TL_DEVICE void with_constant(int i, F f) {
   if constexpr (End - Begin == 1) {
@@ -26,6 +26,26 @@ TL_DEVICE void with_constant(int i, F f) {
   }
 }
 
+// The same for long cases, between which each branch of a bisection would miss the instruction cache.
+template <int Begin, int End, class F>
+TL_DEVICE void jump_to_constant(int i, F f) {
+  if constexpr (End - Begin == 1) {
+    f(Constant<Begin>());
+  } else if (i == Begin) {
+    f(Constant<Begin>());
+  } else {
+    jump_to_constant<Begin + 1, End>(i, f);
+  }
+}
+
+// ptxas moves no arithmetic across this loop, which runs once. That bounds how much it overlaps, and so how many
+// registers it needs. pmevent only counts for profilers, and keeps the loop from being removed.
+TL_DEVICE void scheduling_fence() {
+  asm volatile(
+      "{.reg .pred never; .reg .b32 blocks; mov.b32 blocks, %nctaid.x; setp.eq.b32 never, blocks, 0;\n"
+      "again: pmevent 0; @never bra.uni again;}");
+}
+
 // Read afresh at each call: a cached lane would let the compiler hoist what derives from it out of loops, and hold
 // registers that the accumulators need.
 TL_DEVICE uint32_t lane_id() {
@@ -35,7 +55,13 @@ TL_DEVICE uint32_t lane_id() {
 }
 
 // The shuffle tells the compiler that all lanes agree, so what derives from the result lives in uniform registers.
-TL_DEVICE int warp_id() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
+TL_DEVICE int uniform(int x) { return __shfl_sync(kAllLanes, x, 0); }
+
+TL_DEVICE int warp_id() {
+  uint32_t thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return uniform(thread / 32);
+}
 
 TL_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));

@@ -15,6 +15,12 @@ TL_DEVICE float fast_reciprocal(float x) {
   return x;
 }
 
+// Good to 2 ulp over the whole range.
+TL_DEVICE float fast_quotient(float a, float b) {
+  asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
 // Unlike fmaxf and fminf, these keep a NaN.
 TL_DEVICE float max_nan(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));

@@ -66,15 +66,35 @@ TL_DEVICE uint4 load_matrices(uint32_t row_address) {
 }
 
 // The inverse of load_matrices. Needs sm_90.
+template <bool Transposed = false>
 TL_DEVICE void store_matrices(uint32_t row_address, uint4 x) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address), "r"(x.x),
-               "r"(x.y), "r"(x.z), "r"(x.w)
-               : "memory");
+  if constexpr (Transposed) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address), "r"(x.x),
+                 "r"(x.y), "r"(x.z), "r"(x.w)
+                 : "memory");
+  } else {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address), "r"(x.x),
+                 "r"(x.y), "r"(x.z), "r"(x.w)
+                 : "memory");
+  }
 }
 
 // Starts a copy of one aligned unit, of which `bytes` come from global memory and the rest are zeros.
 TL_DEVICE void copy_async(uint32_t to, const void* from, int bytes = kUnitBytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+}
+
+TL_DEVICE void copy_async_if(bool wanted, uint32_t to, const void* from) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16;}" ::"r"(to),
+               "l"(from), "r"(int(wanted))
+               : "memory");
+}
+
+// If `zero`, the unit becomes zeros and `from` is not read.
+TL_DEVICE void copy_async_or_zero(bool zero, uint32_t to, const void* from) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p;}" ::"r"(to),
+               "l"(from), "r"(int(zero))
+               : "memory");
 }
 
 // Closes a group of this thread's copies.

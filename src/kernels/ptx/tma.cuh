@@ -9,6 +9,14 @@ struct BoxOrigin {
   int x, y, z, w;
 };
 
+// Called by a whole warp, it is true in one lane, always the same. Unlike a test of the lane's number, it tells the
+// compiler that just one thread will issue what follows.
+TL_DEVICE bool elect_one() {
+  int elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.b32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected;
+}
+
 TL_DEVICE void tma_prefetch_map(const tl_tensor_map* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
 // The box's bytes, zero-filled ones included, count at `barrier`.

@@ -25,6 +25,9 @@ TL_DEVICE void wgmma_wait() {
 // Keeps the compiler from moving uses of an accumulator across this point.
 TL_DEVICE void pin_register(float& x) { asm volatile("" : "+f"(x)::"memory"); }
 
+// Tells the compiler that an accumulator holds something, without the cost of setting it.
+TL_DEVICE void claim_register(float& x) { asm volatile("" : "=f"(x)); }
+
 // A warpgroup gives registers back to the block's pool, or takes them from it.
 template <int Registers>
 TL_DEVICE void shrink_registers() {
@@ -51,20 +54,21 @@ TL_DEVICE void grow_registers() {
   "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 #define TL_4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
 #define TL_32(i) TL_4(i), TL_4(i + 4), TL_4(i + 8), TL_4(i + 12), TL_4(i + 16), TL_4(i + 20), TL_4(i + 24), TL_4(i + 28)
-#define TL_WGMMA_OF(types, n, inputs, ...)                                                              \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." types " {" TL_NAMES_##n "}, " inputs ";" \
-               : __VA_ARGS__ : "l"(a), "l"(b), "n"(int(AMnMajor)), "n"(int(BMnMajor)))
-#define TL_WGMMA(n, inputs, ...)                                                                \
-  if constexpr (N == n && Dtype == TL_BF16) TL_WGMMA_OF("bf16.bf16", n, inputs, __VA_ARGS__);   \
-  if constexpr (N == n && Dtype == TL_F16) TL_WGMMA_OF("f16.f16", n, inputs, __VA_ARGS__)
+#define TL_WGMMA_OF(types, n, inputs, flag, ...)                                                        \
+  asm volatile("{.reg .pred adds; setp.ne.b32 adds, " flag ", 0;\n"                                      \
+               "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." types " {" TL_NAMES_##n "}, " inputs ";}" \
+               : __VA_ARGS__ : "l"(a), "l"(b), "n"(int(AMnMajor)), "n"(int(BMnMajor)), "r"(adds))
+#define TL_WGMMA(n, inputs, flag, ...)                                                          \
+  if constexpr (N == n && Dtype == TL_BF16) TL_WGMMA_OF("bf16.bf16", n, inputs, flag, __VA_ARGS__);   \
+  if constexpr (N == n && Dtype == TL_F16) TL_WGMMA_OF("f16.f16", n, inputs, flag, __VA_ARGS__)
 // clang-format on
 
-// d += a (64 × 16) · b (16 × N). Warp w of the group holds rows 16 w to 16 w + 15.
+// d = a (64 × 16) · b (16 × N), plus d unless `adds` is 0. Warp w of the group holds rows 16 w to 16 w + 15.
 template <int N, int Dtype, bool AMnMajor, bool BMnMajor>
-TL_DEVICE void wgmma(float (&d)[N / 2], uint64_t a, uint64_t b) {
+TL_DEVICE void wgmma(float (&d)[N / 2], uint64_t a, uint64_t b, int adds) {
   static_assert(N % 64 == 0 && N <= 256, "wgmma is wrapped for widths 64, 128, 192 and 256");
-  TL_WGMMA(64, "%32, %33, 1, 1, 1, %34, %35", TL_32(0));
-  TL_WGMMA(128, "%64, %65, 1, 1, 1, %66, %67", TL_32(0), TL_32(32));
-  TL_WGMMA(192, "%96, %97, 1, 1, 1, %98, %99", TL_32(0), TL_32(32), TL_32(64));
-  TL_WGMMA(256, "%128, %129, 1, 1, 1, %130, %131", TL_32(0), TL_32(32), TL_32(64), TL_32(96));
+  TL_WGMMA(64, "%32, %33, adds, 1, 1, %34, %35", "%36", TL_32(0));
+  TL_WGMMA(128, "%64, %65, adds, 1, 1, %66, %67", "%68", TL_32(0), TL_32(32));
+  TL_WGMMA(192, "%96, %97, adds, 1, 1, %98, %99", "%100", TL_32(0), TL_32(32), TL_32(64));
+  TL_WGMMA(256, "%128, %129, adds, 1, 1, %130, %131", "%132", TL_32(0), TL_32(32), TL_32(64), TL_32(96));
 }

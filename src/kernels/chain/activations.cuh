@@ -1,0 +1,78 @@
+// The activations and gates in f32, with their derivatives. None branches, none overflows on the way to a finite
+// result, and each keeps a NaN. reference/activations.h states the same functions in float64, independently.
+#pragma once
+
+#include "kernels/ptx/math.cuh"
+#include "ops/chain/chain.h"
+
+// A function's value and derivative at one point. Where only the value is used, the compiler drops the rest.
+struct Sloped {
+  float value, slope;
+};
+
+// The logistic function of t, given -t log2(e), so that callers can fold that factor into their own.
+TL_DEVICE float logistic(float exponent) { return fast_reciprocal(1.f + fast_exp2(exponent)); }
+
+// x σ(c x)
+TL_DEVICE Sloped swish(float x, float c) {
+  const float s = logistic(x * (-c * kLog2E));
+  return {x * s, fmaf(c * x * s, 1.f - s, s)};
+}
+
+// x (1 + tanh u) / 2 is x σ(2u). tanh.approx would save an instruction, but has only 11 good bits.
+TL_DEVICE Sloped gelu_tanh(float x) {
+  constexpr float kLinear = 1.5957691216f, kCubic = kLinear * 0.044715f;
+  const float s = logistic(x * fmaf(x * x, -kCubic * kLog2E, -kLinear * kLog2E)), bell = x * s * (1.f - s);
+  return {x * s, fmaf(bell * x * x, 3.f * kCubic, fmaf(bell, kLinear, s))};
+}
+
+// The normal distribution's tail by Abramowitz and Stegun's formula 26.2.17, which is within 7.5e-8.
+TL_DEVICE Sloped gelu_erf(float x) {
+  const float t = fast_reciprocal(fmaf(fabsf(x), 0.2316419f, 1.f));
+  const float density = fast_exp2(fmaf(x * x, -0.5f * kLog2E, -1.3257480647f));  // the constant is log2(1 / sqrt(2 pi))
+  const float series =
+      fmaf(fmaf(fmaf(fmaf(1.330274429f, t, -1.821255978f), t, 1.781477937f), t, -0.356563782f), t, 0.319381530f);
+  const float tail = density * t * series, below = x < 0.f ? tail : 1.f - tail;
+  return {x * below, fmaf(x, density, below)};
+}
+
+// Near 0, where 2 σ(2x) - 1 cancels, the Taylor series takes over.
+TL_DEVICE Sloped hyperbolic_tangent(float x) {
+  const float square = x * x, series = fmaf(x * square, fmaf(square, 2.f / 15, -1.f / 3), x);
+  const float t = fabsf(x) < 0.15f ? series : fmaf(2.f, logistic(x * (-2.f * kLog2E)), -1.f);
+  return {t, fmaf(-t, t, 1.f)};
+}
+
+// An activation, or the function that a gate applies to its even column.
+template <int Kind>
+TL_DEVICE Sloped activate(float x) {
+  if constexpr (Kind == TL_STEP_RELU || Kind == TL_STEP_REGLU) {
+    return {max_nan(x, 0.f), x > 0.f ? 1.f : x <= 0.f ? 0.f : x};
+  } else if constexpr (Kind == TL_STEP_RELU_SQ) {
+    const float positive = max_nan(x, 0.f);
+    return {positive * positive, 2.f * positive};
+  } else if constexpr (Kind == TL_STEP_GELU_TANH || Kind == TL_STEP_GEGLU) {
+    return gelu_tanh(x);
+  } else if constexpr (Kind == TL_STEP_GELU_ERF) {
+    return gelu_erf(x);
+  } else if constexpr (Kind == TL_STEP_SILU || Kind == TL_STEP_SWIGLU) {
+    return swish(x, 1.f);
+  } else if constexpr (Kind == TL_STEP_SWIGLU_OAI) {
+    return swish(x, 1.702f);
+  } else if constexpr (Kind == TL_STEP_SIGMOID || Kind == TL_STEP_GLU) {
+    const float s = logistic(x * -kLog2E);
+    return {s, s * (1.f - s)};
+  } else if constexpr (Kind == TL_STEP_TANH) {
+    return hyperbolic_tangent(x);
+  } else {
+    static_assert(Kind == TL_STEP_EXP, "an activation lacks its device form");
+    const float e = fast_exp2(x * kLog2E);
+    return {e, e};
+  }
+}
+
+// What a gate multiplies the activated column by.
+template <int Kind>
+TL_DEVICE float gate_factor(float up) {
+  return Kind == TL_STEP_SWIGLU_OAI ? up + 1.f : up;
+}

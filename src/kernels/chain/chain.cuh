@@ -1,0 +1,106 @@
+// The chain interpreter. It branches once a step, and each step then runs over all of a warp's accumulators in place,
+// so interpreting costs almost nothing and no chain needs compiling. Warps never wait for each other here.
+#pragma once
+
+#include "kernels/chain/activations.cuh"
+#include "kernels/chain/dact.cuh"
+#include "kernels/chain/map.cuh"
+#include "kernels/chain/operands.cuh"
+#include "kernels/chain/store.cuh"
+
+// A lane holds both columns of a gate's pair. The result replaces the even one.
+template <int Kind, class Acc>
+TL_DEVICE void apply_function(Acc& acc) {
+  acc.each_pair([](float& left, float& right) {
+    left = activate<Kind>(left).value;
+    if (tl_is_gate(Kind)) {
+      left *= gate_factor<Kind>(right);
+    } else {
+      right = activate<Kind>(right).value;
+    }
+  });
+}
+
+// Moves a gate's results into the left half of each strip, in the usual layout, so that later steps see just a
+// narrower patch. Of each new fragment's row, lane q of a quad holds columns q and 4 + q, and wants 2 q and 2 q + 1.
+template <class Acc>
+TL_DEVICE void close_ranks(Acc& acc) {
+  const uint32_t lane = lane_id();
+  const bool odd = lane % 2, right = lane / 2 % 2;
+  const int source = lane / 4 * 4 + 2 * odd + right;
+#pragma unroll
+  for (int strip = 0; strip < Acc::kStrips; strip++) {
+    float* x = acc.x[strip];
+#pragma unroll
+    for (int i = 0; i < Acc::kCols / 4; i += 2) {
+      const float low = x[i / 4 * 8 + i % 4], high = x[i / 4 * 8 + i % 4 + 4];
+      const float first = __shfl_sync(kAllLanes, odd ? high : low, source);
+      const float second = __shfl_sync(kAllLanes, odd ? low : high, source ^ 1);
+      x[i] = right ? second : first, x[i + 1] = right ? first : second;
+    }
+  }
+}
+
+// The steps that pass through the slabs.
+template <class Acc>
+TL_DEVICE void run_slab_step(Acc& acc, const Patch& patch, const tl_step& step, int kind) {
+  if (kind <= TL_STEP_ADD) {
+    apply_operand(acc, patch, step);
+  } else if (kind == TL_STEP_MAP) {
+    if constexpr (TL_MAPS > 0) {
+      with_constant<0, TL_MAPS>(step.which, [&](auto which) { apply_map<Map<which.value>>(acc, patch, &step + 1); });
+    }
+  } else if (kind != TL_STEP_ARGUMENT) {
+    store(acc, patch, step.operand);
+  }
+}
+
+// The steps that need no memory but their own numbers.
+template <int Kind, class Acc>
+TL_DEVICE void run_arithmetic_step(Acc& acc, const tl_step& step) {
+  if constexpr (Kind == TL_STEP_AFFINE) {
+    acc.each([f = Affine{float(step.a), float(step.b)}](float& x) { x = f(x); });
+  } else if constexpr (Kind == TL_STEP_CLAMP) {
+    acc.each([low = float(step.a), high = float(step.b)](float& x) { x = min_nan(max_nan(x, low), high); });
+  } else {
+    apply_function<Kind>(acc);
+  }
+}
+
+// A kernel may have steps of its own, and copies in flight from its slabs. This stands for having neither.
+struct NoSteps {
+  TL_DEVICE void reclaim_slabs() const {}
+
+  template <class Acc>
+  TL_DEVICE void apply_staged(Acc&, const tl_step&) const {}
+
+  template <class Acc>
+  TL_DEVICE bool send(Acc&, const Patch&, const tl_step&) const {
+    return false;
+  }
+};
+
+template <class Acc, class Own = NoSteps>
+TL_DEVICE void run_chain(Acc& acc, Patch patch, Own own = {}) {
+  const tl_chain& chain = patch.params.gemm.chain;
+#pragma unroll 1
+  for (int pc = 0; pc < chain.length; pc++) {
+    const tl_step& step = chain.steps[pc];
+    const int kind = step.kind;
+    if (kind == TL_STEP_SEND && own.send(acc, patch, step)) return;
+    if (kind <= TL_STEP_CLAMP) {
+      jump_to_constant<0, TL_STEP_CLAMP + 1>(kind, [&](auto k) {
+        if constexpr (selected(TL_STEP_KINDS, k.value)) run_arithmetic_step<k.value>(acc, step);
+      });
+      if (kHasGates && tl_is_gate(kind)) close_ranks(acc), patch.gates++;
+    } else if (kind == TL_STEP_STAGED_MUL || kind == TL_STEP_STAGED_ADD) {
+      own.apply_staged(acc, step);
+    } else {
+      own.reclaim_slabs();
+      if constexpr (TL_DACT_KINDS != 0) {
+        if (kind == TL_STEP_DACT) return store_gradient(acc, patch, &step);
+      }
+      run_slab_step(acc, patch, step, kind);
+    }
+  }
+}

@@ -1,0 +1,26 @@
+// What a build of a kernel holds. The precompiled ones hold everything but maps. A build for a chain with a map defines
+// these first, to leave out what that call does not use, and so compiles in seconds.
+#pragma once
+
+#include "kernels/ptx/common.cuh"
+#include "ops/chain/chain.h"
+
+#ifndef TL_MAPS
+#define TL_MAPS 0          // how many specialisations of Map there are
+#define TL_STEP_KINDS ~0u  // a bit for each tl_step_kind
+#define TL_DACT_KINDS ~0u  // a bit for each activation of TL_STEP_DACT
+#define TL_FORMS ~0u       // a bit for each form of main loop
+#define TL_DTYPES ~0u      // a bit for each dtype of a matrix that a step adds, multiplies by or stores
+#define TL_OPERANDS ~0u    // a bit for each OperandForm
+#define TL_GATHERS true
+#endif
+
+TL_DEVICE constexpr bool selected(uint32_t bits, int index) { return bits >> index & 1; }
+
+constexpr bool kHasGates = TL_STEP_KINDS & ((2u << TL_STEP_GEGLU) - (1u << TL_STEP_GLU));
+
+enum OperandForm { kByRow, kByColumn, kByElement };
+
+// A user's function: kDtypes, the dtype of each argument or -1 for a number, and at(x, arguments).
+template <int Which>
+struct Map;

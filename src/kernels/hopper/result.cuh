@@ -1,0 +1,64 @@
+// The fast way out for a 16-bit result whose rows or columns are aligned. TMA drains each slab while the warp fills the
+// next or starts another tile. The code is one straight line: a lone warp pays about as much for a branch as for a
+// slab.
+#pragma once
+
+#include "kernels/chain/slab.cuh"
+#include "kernels/gemm/selection.cuh"
+#include "kernels/ptx/tma.cuh"
+
+// Fills a slab with 64 lines of 32 bytes, one for each column, in TMA's 32-byte swizzle.
+template <int Dtype>
+TL_DEVICE void write_slab_turned(uint32_t slab, const float* x, uint32_t lane) {
+  const uint32_t line = lane / 16 * 8 + lane % 8, unit = (lane / 8 ^ lane / 4) % 2;
+#pragma unroll
+  for (int i = 0; i < 4; i++)
+    store_matrices<true>(slab + (16 * i + line) * 32 + unit * kUnitBytes, pack_fragments<Dtype>(x + 8 * i));
+}
+
+// If a gate has left a width that is not a whole number of slabs, the last two overlap.
+template <int Dtype, int Form, class Acc>
+TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, const Patch& patch, const tl_matrix& matrix) {
+  constexpr int kWidth = Form == TL_RESULT_GATED ? Acc::kCols / 2 : Acc::kCols;
+  constexpr int kCols = kSlabCols<Dtype>, kPerStrip = (kWidth + kCols - 1) / kCols;
+  const Window w = patch.window<Acc::kCols>(0, 0, kWidth);
+  const int left = uniform(w.col), top = uniform(w.row);
+  const int inner = uniform(matrix.inner ? patch.tile.inner : 0), outer = uniform(matrix.outer ? patch.tile.outer : 0);
+  const bool alternates = p.common.slabs > 1;
+  const uint32_t lane = lane_id();
+#pragma unroll
+  for (int i = 0; i < Acc::kStrips * kPerStrip; i++) {
+    const int strip = i / kPerStrip, first = min(i % kPerStrip * kCols, kWidth - kCols);
+    const int row = top + strip * patch.strip_stride, col = left + first;
+    const uint32_t slab = patch.slabs + (alternates ? i % 2 * TL_SLAB_BYTES : 0);
+    if (i == 0 || !alternates) tma_store_wait<0>();
+    if (i > 1) tma_store_wait<1>();
+    __syncwarp();
+    if constexpr (Form == TL_RESULT_COLUMNS) {
+      write_slab_turned<Dtype>(slab, &acc.x[strip][first / 2], lane);
+    } else {
+      write_slab<Dtype>(slab, &acc.x[strip][first / 2], lane);
+    }
+    async_proxy_fence();
+    __syncwarp();
+    const BoxOrigin at =
+        Form == TL_RESULT_COLUMNS ? BoxOrigin{row, col, inner, outer} : BoxOrigin{col, row, inner, outer};
+    if (elect_one()) tma_store(&p.maps[2], at, slab);
+    tma_store_commit();
+  }
+}
+
+// TMA clips at the tensor's edge but not at a group's, so for a group's last rows this declines.
+template <class Acc>
+TL_DEVICE bool send_result(const tl_hopper_params& p, Acc& acc, const Patch& patch, const tl_step& step) {
+  if (p.common.gemm.schedule.shape == TL_SHAPE_M_GROUPS &&
+      __any_sync(kAllLanes, patch.window<Acc::kCols>(Acc::kStrips - 1, 0, 1).rows < TL_SLAB_ROWS)) {
+    return false;
+  }
+  jump_to_constant<0, 2 * TL_RESULT_SLOW>(step.which, [&](auto both) {
+    constexpr int kForm = both.value / 2, kDtype = both.value % 2;
+    constexpr bool kPossible = kForm != TL_RESULT_GATED || (Acc::kCols >= 128 && kHasGates);
+    if constexpr (kPossible && selected(TL_DTYPES, kDtype)) send_slabs<kDtype, kForm>(p, acc, patch, step.operand);
+  });
+  return true;
+}

@@ -1,0 +1,52 @@
+// The steps that only the Hopper kernels have: rows that another warp has staged, and a result that TMA stores.
+#pragma once
+
+#include "kernels/chain/operands.cuh"
+#include "kernels/hopper/pipeline.cuh"
+#include "kernels/hopper/result.cuh"
+
+// Staged rows follow the stages. Each slot of the tile queue has its own.
+TL_DEVICE uint32_t staged_row(const tl_hopper_params& p, int slot, int which) {
+  return stage_address(p, p.stages) + (slot * p.staged_rows + which) * p.common.gemm.schedule.tile_n * sizeof(float);
+}
+
+// The warp that is left over fetches each tile's biases and the like while the tile is being multiplied.
+template <int Cols>
+TL_DEVICE void stage_rows(const tl_hopper_params& p) {
+  const tl_chain& chain = p.common.gemm.chain;
+  wait_for_previous_kernel();
+  for (TileQueue queue = {p}; queue.wait(); queue.pop()) {
+    Patch patch = {p.common, queue.front(), 0, 0, 0, 0};
+#pragma unroll 1
+    for (int pc = 0; pc < chain.length; pc++) {
+      const tl_step& step = chain.steps[pc];
+      patch.gates += tl_is_gate(step.kind);
+      if (step.kind != TL_STEP_STAGED_MUL && step.kind != TL_STEP_STAGED_ADD) continue;
+      patch.slabs = staged_row(p, queue.place().slot, step.which);
+      if (patch.window<Cols>(0, 0, 1).cols > 0) stage_row<Cols>(patch, step.operand, 1.f);
+    }
+    if (lane_id() == 0) barrier_arrive(queue.place().of(control().rows_full));
+  }
+}
+
+struct HopperSteps {
+  const tl_hopper_params& p;
+  int slot;  // of the tile, in the queue
+
+  TL_DEVICE void reclaim_slabs() const {
+    tma_store_wait<0>();
+    __syncwarp();
+  }
+
+  template <class Acc>
+  TL_DEVICE void apply_staged(Acc& acc, const tl_step& step) const {
+    if constexpr (selected(TL_OPERANDS, kByColumn)) {
+      apply_staged_row(acc, staged_row(p, slot, step.which), step.kind == TL_STEP_STAGED_MUL, float(step.b));
+    }
+  }
+
+  template <class Acc>
+  TL_DEVICE bool send(Acc& acc, const Patch& patch, const tl_step& step) const {
+    return send_result(p, acc, patch, step);
+  }
+};

@@ -1,0 +1,78 @@
+// The portable GEMM, for sm_80 and later: four warps share a 128 × 128 tile, and all of them both load and multiply.
+// Two stages load while one is multiplied. The three take 96 KB, which consumer cards have; larger cards hold two
+// blocks at once, and one block's chain then overlaps the other's main loop.
+#include "kernels/gemm/epilogue.cuh"
+#include "kernels/gemm/walk.cuh"
+#include "kernels/portable/math.cuh"
+
+static_assert(TL_PORTABLE_THREADS / 32 * TL_MAX_SLABS * TL_SLAB_BYTES <= TL_PORTABLE_SHARED_BYTES,
+              "the slabs must fit");
+
+template <class Math, bool AMnMajor, bool BMnMajor>
+TL_DEVICE void main_loop(PortableAccumulators& acc, const Patch& patch, const char* stages) {
+  const tl_gemm& gemm = patch.params.gemm;
+  const tl_tile& tile = patch.tile;
+  const Loader<Math::kDtype, AMnMajor> a = {gemm, gemm.a, tile, tile.row, tile.row_end};
+  const Loader<Math::kDtype, BMnMajor> b = {gemm, gemm.b, tile, tile.col, tile.col_end};
+  constexpr int kStepK = decltype(a)::kStepK, kAhead = (TL_PORTABLE_STAGES - 1) * kStepK;
+  const int begin = tile.k_begin, end = tile.k_end;
+  const bool a_whole = a.whole(begin), b_whole = b.whole(begin);
+  const char *a_next = a.first_address(begin), *b_next = b.first_address(begin);
+  int filling = 0;
+#pragma unroll 1
+  for (int k = begin; k < end + kAhead; k += kStepK) {  // the step being loaded
+    const uint32_t stage = shared_address(stages) + filling * 2 * kOperandBytes;
+    const bool a_easy = a_whole && k + kStepK <= end, b_easy = b_whole && k + kStepK <= end;
+    const auto load = [&](int quarter) {
+      if (quarter < 2) a.load_whole(stage, a_next, quarter, a_easy);
+      if (quarter >= 2) b.load_whole(stage + kOperandBytes, b_next, quarter - 2, b_easy);
+    };
+    filling = filling == TL_PORTABLE_STAGES - 1 ? 0 : filling + 1;
+    copy_async_wait<TL_PORTABLE_STAGES - 2>();
+    __syncthreads();  // the oldest stage is in, and everyone has left the one that fills next
+    if (__builtin_expect(k < end && !(a_easy && b_easy), 0)) {
+      if (!a_easy) a.load_any(stage, k);
+      if (!b_easy) b.load_any(stage + kOperandBytes, k);
+    }
+    if (__builtin_expect(k >= begin + kAhead, 1)) {
+      Math::multiply(acc, stages + filling * 2 * kOperandBytes, patch.row, patch.col, load);
+    } else {
+      load(0), load(1), load(2), load(3);
+    }
+    copy_async_commit();
+    a_next += a.offset({0, kStepK}), b_next += b.offset({0, kStepK});
+  }
+}
+
+TL_DEVICE void multiply(PortableAccumulators& acc, const Patch& patch, const char* stages) {
+  const tl_gemm& gemm = patch.params.gemm;
+  acc.each([](float& x) { x = 0.f; });
+  with_constant<0, 16>((gemm.dtype + gemm.tf32) * 4 + gemm.a.mn_major * 2 + gemm.b.mn_major, [&](auto form) {
+    constexpr int kMath = selected(TL_FORMS, form.value) ? form.value / 4 : -1;
+    constexpr bool kA = form.value / 2 % 2, kB = form.value % 2;
+    if constexpr (kMath == TL_BF16 || kMath == TL_F16) main_loop<HalfMath<kMath, kA, kB>, kA, kB>(acc, patch, stages);
+    if constexpr (kMath == TL_F32) main_loop<F32Math<kA, kB>, kA, kB>(acc, patch, stages);
+    if constexpr (kMath > TL_F32) main_loop<Tf32Math<kA, kB>, kA, kB>(acc, patch, stages);
+  });
+}
+
+extern "C" __global__ void __launch_bounds__(TL_PORTABLE_THREADS, 2)
+    gemm(const __grid_constant__ tl_gemm_params params) {
+  extern __shared__ __align__(1024) char stages[];
+  __shared__ tl_tile tile;
+  __shared__ Walk walk;
+  if (threadIdx.x == 0) walk.start(params, 1, 1);
+  const int warp = warp_id();
+  const Patch patch = {params,        tile,         warp / 2 * 64,
+                       warp % 2 * 64, TL_SLAB_ROWS, shared_address(stages) + warp * TL_MAX_SLABS * TL_SLAB_BYTES};
+  wait_for_previous_kernel();
+  while (__syncthreads_or(threadIdx.x == 0 && walk.next(params, 0, tile, [&] { return walk.draw(params); }))) {
+    PortableAccumulators acc;
+    prefetch_operands<PortableAccumulators>(patch);
+    multiply(acc, patch, stages);
+    __syncthreads();  // the stages become slabs
+    finish(acc, patch);
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) walk.leave(params);
+}

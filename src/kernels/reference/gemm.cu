@@ -1,0 +1,58 @@
+// The float64 reference of products and chains, on the GPU.
+#include "kernels/ptx/common.cuh"
+#include "reference/chain.h"
+#include "reference/product.h"
+
+#define TL_REFERENCE_KERNEL extern "C" __global__ __launch_bounds__(TL_REFERENCE_THREADS) void
+
+static TL_DEVICE int64_t thread_number() { return int64_t{blockIdx.x} * TL_REFERENCE_THREADS + threadIdx.x; }
+
+// The top of the column that this lane takes in its warp's patch.
+static TL_DEVICE tl_place column_top(const tl_running& r) {
+  const int64_t patch = thread_number() / TL_PATCH_COLS;
+  const int down = tl_patches(r.m, TL_PATCH_ROWS), across = tl_patches(r.n, TL_PATCH_COLS);
+  const int64_t batch = patch / down / across;
+  return {int(batch / r.inner), int(batch % r.inner), int(patch % down) * TL_PATCH_ROWS,
+          int(patch / down % across * TL_PATCH_COLS + threadIdx.x % TL_PATCH_COLS)};
+}
+
+// The same sums as tl_product_element, in the same order. The warp shares its rows of a, 32 terms at a time.
+TL_REFERENCE_KERNEL product_f64(const __grid_constant__ tl_reference_product p) {
+  __shared__ double shared[TL_REFERENCE_THREADS / 32][32][TL_PATCH_ROWS + 2];
+  auto& left = shared[threadIdx.x / 32];
+  tl_place at = column_top(p.running);
+  if (at.outer >= p.running.outer) return;
+  const int lane = threadIdx.x % 32, rows = min(TL_PATCH_ROWS, p.running.m - at.row);
+  const bool inside = at.col < p.running.n;
+  const tl_place top = tl_dense_place(&p.running, at);
+  const tl_terms terms = tl_terms_of(&p, top);
+  tl_dot dots[TL_PATCH_ROWS] = {};
+  for (int64_t first = terms.begin; first < terms.end; first += 32) {
+    const int count = int(min(int64_t{32}, terms.end - first)), own_k = lane < count ? tl_term_k(&p, first + lane) : 0;
+#pragma unroll 4
+    for (int i = 0; i < TL_PATCH_ROWS; i++) {
+      left[lane][i] =
+          lane < count && i < rows ? tl_left_factor(&p, {top.outer, top.inner, top.row + i, 0}, first + lane) : 0;
+    }
+    __syncwarp();
+    for (int t = 0; t < count; t++) {
+      const int k = __shfl_sync(kAllLanes, own_k, t);
+      const double right = inside ? tl_right_factor(&p, top, k) : 0;
+#pragma unroll
+      for (int i = 0; i < TL_PATCH_ROWS; i++) tl_dot_add(&dots[i], left[t][i], right);
+    }
+    __syncwarp();
+  }
+#pragma unroll
+  for (int i = 0; i < TL_PATCH_ROWS; i++, at.row++) {
+    if (inside && i < rows) *tl_running_at(&p.running, at) = tl_dot_result(&p, dots[i], terms);
+  }
+}
+
+static TL_DEVICE void run_step(const tl_reference_chain& c, bool maps) {
+  const int64_t index = thread_number();
+  if (index < tl_running_count(&c.running)) tl_step_element(&c, tl_nth_place(&c.running, index), maps);
+}
+
+TL_REFERENCE_KERNEL step_f64(const __grid_constant__ tl_reference_chain c) { run_step(c, false); }
+TL_REFERENCE_KERNEL map_f64(const __grid_constant__ tl_reference_chain c) { run_step(c, true); }

@@ -1,0 +1,65 @@
+// An epilogue chain as data. Kernels and the reference both interpret this encoding.
+#pragma once
+
+#include "core/types.h"
+
+// A chain holds the user's steps, the arguments of their maps, and what an op adds: a load or a rounding,
+// `accumulate`, and two stores.
+enum { TL_MAX_CHAIN = 24, TL_MAX_ARGUMENTS = 8, TL_MAX_STEPS = TL_MAX_CHAIN + TL_MAX_ARGUMENTS + 4 };
+
+// Matrices on two batch axes. Strides count elements, and are 0 where the matrix is broadcast.
+typedef struct {
+  void* data;
+  int64_t outer, inner, row, col;
+  tl_dtype dtype;
+  bool aligned;  // the start, and every stride but one that is 1, are multiples of 16 bytes
+  bool plain;    // set by the launcher: aligned rows, of a product that is neither sparse nor mirrored
+  bool blocked;  // the values of a sparse tensor: `inner` steps from block to block, `row` and `col` within one
+} tl_matrix;
+
+typedef enum {
+  TL_STEP_RELU,  // activations
+  TL_STEP_RELU_SQ,
+  TL_STEP_GELU_TANH,
+  TL_STEP_GELU_ERF,
+  TL_STEP_SILU,
+  TL_STEP_SIGMOID,
+  TL_STEP_TANH,
+  TL_STEP_EXP,
+  TL_STEP_GLU,  // gates, which halve the width
+  TL_STEP_SWIGLU,
+  TL_STEP_SWIGLU_OAI,
+  TL_STEP_REGLU,
+  TL_STEP_GEGLU,
+  TL_STEP_AFFINE,      // x a + b
+  TL_STEP_CLAMP,       // to [a, b]
+  TL_STEP_MUL,         // x operand
+  TL_STEP_ADD,         // x + a weight operand; the operand is not read if that factor is 0
+  TL_STEP_STORE,       // to the operand
+  TL_STEP_DACT,        // the operand is `pre`; the next two steps store act(pre) and the gradient, and end the chain
+  TL_STEP_MAP,         // a user's function, of x and the arguments that follow
+  TL_STEP_ARGUMENT,    // the operand, or if that has no data, a
+  TL_STEP_STAGED_MUL,  // The Hopper launcher turns steps into these, which its kernels run faster.
+  TL_STEP_STAGED_ADD,
+  TL_STEP_SEND,
+} tl_step_kind;
+
+typedef struct {
+  tl_step_kind kind;
+  int32_t which;  // the activation of TL_STEP_DACT, the number of a map's function, or of a staged row
+  double a, b;
+  const void* weight;  // one element, or NULL for 1
+  tl_dtype weight_dtype;
+  float allowance;  // for the reference: a relative error that the backend under test adds here, beyond f32's
+  tl_matrix operand;
+} tl_step;
+
+typedef struct {
+  int32_t length;
+  bool symmetric;  // only the lower triangle is computed, and stores mirror it
+  tl_step steps[TL_MAX_STEPS];
+} tl_chain;
+
+#ifndef TL_FFI
+TL_SHARED bool tl_is_gate(int kind) { return kind >= TL_STEP_GLU && kind <= TL_STEP_GEGLU; }
+#endif

@@ -1,0 +1,152 @@
+// The launcher of the Hopper kernels: it divides up shared memory, and describes the operands to TMA.
+#include <stdio.h>
+
+#include "core/error.h"
+#include "kernels/gemm/schedule.h"
+#include "ops/gemm/launch.h"
+#include "ops/gemm/prepare.h"
+
+enum { LINE_BYTES = 128, LINE_ELEMENTS = 64, PANEL_LINES = 64, SHORT_K = 1536, FEW_USERS = 256 };
+
+// TMA wants a valid stride even for an axis of one element, which is what a broadcast axis becomes.
+static void set_axis(tl_tensor_map_spec* spec, int axis, int64_t size, int64_t stride) {
+  spec->sizes[axis] = stride ? size : 1;
+  spec->strides[axis] = stride ? stride : LINE_ELEMENTS;
+}
+
+static tl_tensor_map_spec matrices(const tl_schedule* s, const tl_operand* o, tl_dtype dtype, int box_lines) {
+  tl_tensor_map_spec spec = {.data = o->data,
+                             .dtype = dtype,
+                             .rank = 4,
+                             .swizzle = LINE_BYTES,
+                             .sizes = {o->width},
+                             .box = {LINE_ELEMENTS, box_lines, 1, 1}};
+  set_axis(&spec, 1, o->lines, o->line);
+  set_axis(&spec, 2, (int64_t)s->inner * s->heads, o->inner);
+  set_axis(&spec, 3, s->outer, o->outer);
+  return spec;
+}
+
+// The loader's box_origin explains the third axis of the two special forms.
+static int map_operand(tl_tensor_map* map, const tl_gemm* gemm, const tl_operand* o, int box_lines) {
+  if (o->lines == 0 || o->width == 0) return 0;  // nothing will be loaded
+  tl_tensor_map_spec spec = matrices(&gemm->schedule, o, gemm->dtype, box_lines);
+  if (o->source == TL_SOURCE_BLOCKS) {
+    set_axis(&spec, 1, o->width, o->line);
+    set_axis(&spec, 2, o->lines / o->width, o->line * o->width);
+  } else if (gemm->schedule.shape == TL_SHAPE_K_GROUPS) {
+    set_axis(&spec, 2, o->lines, o->line);
+  }
+  // Fetching ahead pays for an operand that streams from memory once, and costs where L2 is the limit.
+  const int users = o == &gemm->a ? gemm->schedule.n : gemm->schedule.m;
+  spec.fetch_ahead = users <= FEW_USERS && o->source == TL_SOURCE_DENSE && o->line * 2 % 256 == 0;
+  return tl_tensor_map_encode(map, &spec);
+}
+
+// As high as it can be while each sharer has as many boxes as the next, and no box spans two runs of a layout's
+// columns.
+static int box_lines(const tl_gemm* gemm, const tl_operand* o, int tile_lines, int sharers) {
+  if (o->source == TL_SOURCE_BLOCKS) return PANEL_LINES;
+  const bool lines_scattered =
+      o->source == TL_SOURCE_COLUMNS && o->mn_major != (gemm->schedule.shape == TL_SHAPE_SAMPLED);
+  if (!o->mn_major && !lines_scattered) return tile_lines / sharers;
+  const int lines = lines_scattered ? tl_min(gemm->sparsity.run, PANEL_LINES) : PANEL_LINES;
+  return tile_lines / lines % sharers ? lines / 2 : lines;
+}
+
+// TMA writes whole units of 16 bytes, even at the tensor's edge.
+static tl_result_form result_form(const tl_gemm* gemm, const tl_matrix* m) {
+  const tl_schedule* s = &gemm->schedule;
+  int gates = 0;
+  for (int i = 0; i < gemm->chain.length; i++) {
+    gates += tl_is_gate(gemm->chain.steps[i].kind);
+    if (gemm->chain.steps[i].kind == TL_STEP_DACT) return TL_RESULT_SLOW;
+  }
+  if (!m->aligned || m->dtype == TL_F32 || m->blocked || gemm->chain.symmetric) return TL_RESULT_SLOW;
+  if (m->row == 1 && gates == 0 && s->m % 8 == 0 && s->shape != TL_SHAPE_M_GROUPS) return TL_RESULT_COLUMNS;
+  if (m->col != 1 || m->row == 0 || (s->n >> gates) % 8 != 0) return TL_RESULT_SLOW;
+  return gates == 0 ? TL_RESULT_ROWS : gates == 1 && s->tile_n >= 128 ? TL_RESULT_GATED : TL_RESULT_SLOW;
+}
+
+static int map_result(tl_hopper_params* p) {
+  tl_gemm* gemm = &p->common.gemm;
+  const tl_schedule* s = &gemm->schedule;
+  tl_step* last = &gemm->chain.steps[gemm->chain.length - 1];
+  const tl_matrix* m = &last->operand;
+  const tl_result_form form = result_form(gemm, m);
+  if (form == TL_RESULT_SLOW) return 0;
+  last->kind = TL_STEP_SEND, last->which = 2 * (int)form + (int)m->dtype;
+  tl_operand lines = {m->data, m->outer,       m->inner, m->row, s->m, form == TL_RESULT_GATED ? s->n / 2 : s->n,
+                      false,   TL_SOURCE_DENSE};
+  if (form == TL_RESULT_COLUMNS) lines.line = m->col, lines.lines = s->n, lines.width = s->m;
+  tl_tensor_map_spec spec = matrices(s, &lines, m->dtype, TL_SLAB_ROWS);
+  if (form == TL_RESULT_COLUMNS) spec.box[0] = TL_SLAB_ROWS, spec.box[1] = LINE_ELEMENTS, spec.swizzle = 32;
+  return tl_tensor_map_encode(&p->maps[2], &spec);
+}
+
+static int stage_bytes(const tl_schedule* s) { return (s->tile_m + s->tile_n) * LINE_BYTES; }
+
+static int room_beside(int slabs) { return TL_HOPPER_CONTROL_OFFSET - TL_HOPPER_MATH_WARPS * slabs * TL_SLAB_BYTES; }
+
+static int stages_beside(const tl_schedule* s, int slabs) {
+  return tl_min(room_beside(slabs) / stage_bytes(s), TL_HOPPER_MAX_STAGES);
+}
+
+// A second slab lets a warp fill one while TMA drains the other. Where that costs one of only a few stages, it pays if
+// the chain is more than a store and the main loop too short to hide it.
+static void divide_memory(tl_hopper_params* p) {
+  const tl_gemm* gemm = &p->common.gemm;
+  const tl_schedule* s = &gemm->schedule;
+  const int stages = stages_beside(s, 2);
+  const bool pays = stages > 4 || stages == stages_beside(s, 1) || (gemm->chain.length > 1 && s->k <= SHORT_K);
+  if (p->common.slabs == 1 && pays) p->common.slabs = 2;
+  p->stages = stages_beside(s, p->common.slabs);
+}
+
+// The tiles being multiplied or finished, and one that the loaders have started on. A dynamic queue holds no more: a
+// tile that is drawn early cannot go to a block that turns out to be free sooner.
+static int least_queue_depth(bool pingpong) { return pingpong ? 3 : 2; }
+
+// Hands rows to the spare warp, as many as fit between the stages and the slabs.
+static void stage_rows(tl_hopper_params* p) {
+  tl_chain* chain = &p->common.gemm.chain;
+  const tl_schedule* s = &p->common.gemm.schedule;
+  const int depth = tl_min(p->queue_depth, least_queue_depth(p->pingpong));
+  const int room = room_beside(p->common.slabs) - p->stages * stage_bytes(s);
+  const int most = p->gathers || s->splits > 1 ? 0 : room / (depth * s->tile_n * (int)sizeof(float));
+  for (int i = 0; i < chain->length && p->staged_rows < most; i++) {
+    tl_step* step = &chain->steps[i];
+    if (!tl_is_plain_row(step, TL_STEP_MUL) && !tl_is_plain_row(step, TL_STEP_ADD)) continue;
+    step->kind = step->kind == TL_STEP_MUL ? TL_STEP_STAGED_MUL : TL_STEP_STAGED_ADD;
+    step->which = p->staged_rows++;
+    p->queue_depth = depth;
+  }
+}
+
+int tl_gemm_hopper(const tl_gemm* gemm, bool pingpong, const char* module) {
+  const tl_schedule* s = &gemm->schedule;
+  const tl_operand *a = &gemm->a, *b = &gemm->b;
+  tl_hopper_params p = {
+      .box_lines = {box_lines(gemm, a, s->tile_m, s->cluster_n), box_lines(gemm, b, s->tile_n, s->cluster_m)},
+      .queue_depth = s->scheduler == TL_SCHEDULER_DYNAMIC ? least_queue_depth(pingpong) : TL_HOPPER_MAX_QUEUE,
+      .gathers = a->source == TL_SOURCE_GATHERED || (a->source == TL_SOURCE_BLOCKS && a->width < LINE_ELEMENTS),
+      .form = 4 * (int)gemm->dtype + 2 * a->mn_major + b->mn_major,
+      .pingpong = pingpong};
+  TL_TRY(tl_gemm_prepare(&p.common, gemm));
+  divide_memory(&p);
+  stage_rows(&p);
+  if (!p.gathers) TL_TRY(map_operand(&p.maps[0], gemm, a, p.box_lines[0]));
+  TL_TRY(map_operand(&p.maps[1], gemm, b, p.box_lines[1]));
+  TL_TRY(map_result(&p));
+
+  char path[32];
+  snprintf(path, sizeof path, "hopper/gemm_%dx%d", pingpong ? s->tile_m : s->tile_m / 2, s->tile_n);
+  tl_launch launch = {.module = module ? module : path,
+                      .kernel = path + sizeof "hopper",
+                      .block = TL_HOPPER_THREADS,
+                      .cluster = (uint32_t)(s->cluster_m * s->cluster_n),
+                      .shared = TL_HOPPER_SHARED_BYTES,
+                      .early = true};
+  TL_TRY(tl_gemm_size_grid(&launch, &p.common));
+  return tl_gpu_launch(&launch, &p);
+}

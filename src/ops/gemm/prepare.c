@@ -1,0 +1,76 @@
+#include "ops/gemm/prepare.h"
+
+#include "core/error.h"
+#include "kernels/gemm/schedule.h"
+
+enum { MOST_BLOCKS = 1 << 30 };
+
+static bool has_operand(const tl_step* step) { return step->kind == TL_STEP_MUL || step->kind == TL_STEP_ADD; }
+
+static int tensor_arguments(const tl_step* map) {
+  int count = 0;
+  for (const tl_step* step = map + 1; step->kind == TL_STEP_ARGUMENT; step++) count += step->operand.data != NULL;
+  return count;
+}
+
+static int slabs_needed(const tl_step* step) {
+  if (step->kind == TL_STEP_DACT) return 3;
+  if (step->kind == TL_STEP_MAP) return tensor_arguments(step);
+  return has_operand(step) && step->operand.row != 0 && step->operand.col != 0 ? 2 : 1;
+}
+
+bool tl_is_plain_row(const tl_step* step, tl_step_kind kind) {
+  const bool unweighted = kind == TL_STEP_MUL || (step->a == 1 && !step->weight);
+  return step->kind == kind && unweighted && step->operand.row == 0 && step->operand.col != 0;
+}
+
+// The kernels add a row as x b + v, and multiply by one as x v + b. So a scalar mul before the one, or a scalar add
+// after the other, costs nothing.
+static void fold_scalars(tl_chain* chain) {
+  int length = 0;
+  for (int i = 0; i < chain->length; i++) {
+    tl_step step = chain->steps[i];
+    const tl_step* next = &chain->steps[i + 1 < chain->length ? i + 1 : i];
+    if (has_operand(&step)) step.b = step.kind == TL_STEP_ADD ? 1 : -0.0;
+    if (step.kind == TL_STEP_AFFINE && step.b == 0 && tl_is_plain_row(next, TL_STEP_ADD)) {
+      const double scale = step.a;
+      step = chain->steps[++i], step.b = scale;
+    } else if (tl_is_plain_row(&step, TL_STEP_MUL) && next->kind == TL_STEP_AFFINE && next->a == 1) {
+      step.b = chain->steps[++i].b;
+    }
+    chain->steps[length++] = step;
+  }
+  chain->length = length;
+}
+
+int tl_gemm_prepare(tl_gemm_params* params, const tl_gemm* gemm) {
+  params->gemm = *gemm;
+  tl_schedule* s = &params->gemm.schedule;
+  const int64_t size = tl_schedule_measure(s);
+  if (size * s->cluster_m * s->cluster_n > MOST_BLOCKS) return tl_fail("the product has more than 2^30 tiles");
+  params->size = (int32_t)size;
+  params->slabs = 1;
+  const bool scattered = s->shape == TL_SHAPE_SAMPLED || gemm->chain.symmetric;
+  params->prefetched_steps = 0;
+  fold_scalars(&params->gemm.chain);
+  for (int i = 0; i < params->gemm.chain.length; i++) {
+    tl_step* step = &params->gemm.chain.steps[i];
+    step->operand.plain = step->operand.aligned && step->operand.col == 1 && step->operand.row < 1 << 27 && !scattered;
+    if (slabs_needed(step) > params->slabs) params->slabs = slabs_needed(step);
+    const bool reads_rows = step->operand.col == 1 && step->operand.row != 0;
+    if (step->kind == TL_STEP_DACT ? step->operand.plain : has_operand(step) && reads_rows)
+      params->prefetched_steps = i + 1;
+  }
+  return 0;
+}
+
+int tl_gemm_size_grid(tl_launch* launch, const tl_gemm_params* params) {
+  launch->grid = (uint32_t)params->size * launch->cluster;
+  if (params->gemm.schedule.scheduler == TL_SCHEDULER_NONE) return 0;
+  int resident = 0;
+  TL_TRY(tl_gpu_resident_blocks(launch, &resident));
+  if (resident == 0)
+    return tl_fail("this card cannot hold a cluster of %u blocks of %s", launch->cluster, launch->kernel);
+  if (launch->grid > (uint32_t)resident) launch->grid = (uint32_t)resident;
+  return 0;
+}

@@ -1,0 +1,89 @@
+// A matrix product as the kernels take it: operands, a schedule of tiles, and a chain.
+#pragma once
+
+#include "core/types.h"
+#include "ops/chain/chain.h"
+
+// K is scheduled in steps of TL_STEP_K. A sparse product takes the layout's rows in bands of TL_BAND_ROWS.
+enum { TL_STEP_K = 64, TL_BAND_ROWS = 128 };
+
+// A sparse layout, compacted: each band keeps only the block columns in which it stores something, and the bands'
+// columns stand one after another. Tiles count that axis in these compact positions.
+typedef struct {
+  const int32_t* columns;  // the layout's block column at each compact block position, or -1 for padding
+  const int32_t* blocks;   // for each such position, the stored block in each block row of the band, or -1
+  int32_t shift;           // log2 of the block size
+  int32_t run;             // compact positions stand for neighbouring columns in aligned runs of this many
+} tl_sparsity;
+
+typedef enum {
+  TL_SOURCE_DENSE,
+  TL_SOURCE_GATHERED,  // line i of the problem is line gather[i] of the operand
+  TL_SOURCE_COLUMNS,   // B of a sparse product: the compact axis goes through the layout's columns
+  TL_SOURCE_BLOCKS,    // a sparse A: its lines are those of all its blocks
+} tl_operand_source;
+
+// A (M × K) or B (K × N), as lines of contiguous elements. `data` and all strides are multiples of 16 bytes.
+typedef struct {
+  void* data;
+  int64_t outer, inner, line;  // strides in elements
+  int32_t lines, width;
+  bool mn_major;  // a line runs along M or N; otherwise along K
+  tl_operand_source source;
+} tl_operand;
+
+typedef enum {
+  TL_SHAPE_DENSE,
+  TL_SHAPE_M_GROUPS,  // the inner batch axis counts groups of rows
+  TL_SHAPE_K_GROUPS,  // the inner batch axis counts ranges of K
+  TL_SHAPE_TRIANGLE,  // the tiles that touch the lower triangle
+  TL_SHAPE_SPARSE_A,  // each piece is a band with its compact range of K, across all of N
+  TL_SHAPE_SAMPLED,   // each piece is one cluster's tiles: a band with a compact range of N, over all of K
+} tl_shape;
+
+// One entry of a sparse product's work list.
+typedef struct {
+  int32_t head, row;
+  int32_t begin, end;      // compact positions
+  int32_t partial, parts;  // as in tl_tile, within one column of tiles
+} tl_piece;
+
+typedef enum { TL_SCHEDULER_STATIC, TL_SCHEDULER_DYNAMIC, TL_SCHEDULER_NONE } tl_scheduler;
+
+// What there is to compute and how it is cut up. kernels/gemm/schedule.h turns it into tiles.
+typedef struct {
+  tl_shape shape;
+  int32_t outer, inner, m, n, k;
+  const int32_t* offsets;  // inner + 1 group boundaries
+  const int32_t* order;    // a permutation of the batches, or NULL
+  const tl_piece* pieces;
+  int32_t piece_count, piece_partials;
+  int32_t heads;  // that the pieces cover; 1 without pieces
+  int32_t tile_m, tile_n;
+  int32_t cluster_m, cluster_n;  // 1 or 2
+  int32_t swizzle;               // rows of clusters that advance through the columns together
+  int32_t splits;                // of K
+  bool merging;                  // yield each split tile once, to sum its parts
+  tl_scheduler scheduler;
+  int32_t rows, cols, cells;  // one batch's grid of clusters, which tl_schedule_measure works out
+} tl_schedule;
+
+// One block's share of the work. A tile that pads a cluster may start at or past its ends.
+typedef struct {
+  int32_t outer, inner;
+  int32_t row, row_end, col, col_end, k_begin, k_end;
+  int32_t partial;  // where raw sums go in place of running the chain, or -1
+  int32_t parts;    // how many partial sums the whole tile has
+} tl_tile;
+
+typedef struct {
+  tl_operand a, b;
+  tl_dtype dtype;  // of both
+  bool tf32;
+  const int32_t* gather;  // validated, and private to the call
+  tl_sparsity sparsity;
+  tl_schedule schedule;
+  float* partials;    // room for tl_gemm_partials tiles
+  uint32_t* counter;  // two zeros, for the dynamic scheduler, which leaves them zero
+  tl_chain chain;
+} tl_gemm;

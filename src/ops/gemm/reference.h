@@ -1,0 +1,38 @@
+// Products and chains in float64, on either device. The running values live in a matrix of TL_EXPECTED: the product
+// fills it, and each step of the chain is then a pass over it.
+#pragma once
+
+#include "ops/chain/chain.h"
+#include "ops/chain/map.h"
+
+// A layout's compressed rows, as tilua.sparse.tables gives them.
+typedef struct {
+  const int32_t *row_starts, *rows, *columns;
+  const int32_t* numbers;  // where each block is stored, or NULL if in order
+  int32_t block, block_rows, heads;
+} tl_reference_layout;
+
+// If x is blocked, `inner` counts its blocks, and m and n are the block size.
+typedef struct {
+  tl_matrix x;
+  int32_t outer, inner, m, n;
+  tl_reference_layout layout;  // of whichever matrices are blocked
+} tl_running;
+
+typedef struct {
+  tl_running running;
+  tl_matrix a, b;
+  int32_t k;
+  const int32_t *gather_rows, *gather_columns;  // of a, or NULL
+  bool tf32;
+} tl_reference_product;
+
+typedef struct {
+  tl_running running;
+  tl_chain chain;
+  const tl_node* maps[TL_MAX_CHAIN];  // by a step's `which`
+  int32_t step;                       // the one being run
+} tl_reference_chain;
+
+int tl_reference_multiply(const tl_reference_product* product, tl_device device);
+int tl_reference_run_chain(const tl_reference_chain* chain, tl_device device);

@@ -1,0 +1,86 @@
+// One element of a product in float64, with a bound on what f32 accumulation can do to it.
+#pragma once
+
+#include "reference/place.h"
+
+#ifndef __CUDACC__
+#include <math.h>
+#endif
+
+// On the GPU a warp takes a patch. Its rows lie in one row of sparse blocks.
+enum { TL_PATCH_ROWS = 16, TL_PATCH_COLS = 32 };
+
+TL_SHARED int32_t tl_patches(int32_t size, int32_t patch) { return (size + patch - 1) / patch; }
+
+// The terms of a sum are numbered by k, or for a sparse a through all the blocks of its layout.
+typedef struct {
+  int64_t begin, end;
+} tl_terms;
+
+TL_SHARED tl_terms tl_terms_of(const tl_reference_product* p, tl_place dense) {
+  const tl_reference_layout* layout = &p->running.layout;
+  tl_terms terms = {0, p->k};
+  if (p->a.blocked) {
+    const int32_t row = (layout->heads > 1 ? dense.inner : 0) * layout->block_rows + dense.row / layout->block;
+    terms.begin = (int64_t)layout->row_starts[row] * layout->block;
+    terms.end = (int64_t)layout->row_starts[row + 1] * layout->block;
+  }
+  return terms;
+}
+
+TL_SHARED int32_t tl_term_k(const tl_reference_product* p, int64_t term) {
+  const tl_reference_layout* layout = &p->running.layout;
+  if (!p->a.blocked) return (int32_t)term;
+  return layout->columns[term / layout->block] * layout->block + (int32_t)(term % layout->block);
+}
+
+TL_SHARED double tl_left_factor(const tl_reference_product* p, tl_place at, int64_t term) {
+  const tl_reference_layout* layout = &p->running.layout;
+  if (p->a.blocked) {
+    const int32_t block = (int32_t)(term / layout->block);
+    at.inner = layout->numbers ? layout->numbers[block] : block;
+    at.row %= layout->block;
+    at.col = (int32_t)(term % layout->block);
+  } else {
+    at.row = p->gather_rows ? p->gather_rows[at.row] : at.row;
+    at.col = p->gather_columns ? p->gather_columns[term] : (int32_t)term;
+  }
+  return tl_element_at(&p->a, at);
+}
+
+TL_SHARED double tl_right_factor(const tl_reference_product* p, tl_place at, int32_t k) {
+  at.row = k;
+  return tl_element_at(&p->b, at);
+}
+
+typedef struct {
+  double sum, magnitudes;
+  double peak;  // of |sum| so far
+} tl_dot;
+
+TL_SHARED void tl_dot_add(tl_dot* dot, double a, double b) {
+  dot->sum += a * b;
+  dot->magnitudes += fabs(a) * fabs(b);
+  if (fabs(dot->sum) > dot->peak) dot->peak = fabs(dot->sum);
+}
+
+// Each addition may cost half an f32 ulp of the running sum. Tensor cores also truncate small terms against large
+// ones, and TF32 rounds both factors to 11 bits.
+TL_SHARED tl_expected tl_dot_result(const tl_reference_product* p, tl_dot dot, tl_terms terms) {
+  const double count = (double)(terms.end - terms.begin);
+  const double slack = 0x1p-24 * (count + 8) * dot.peak + (p->tf32 ? 0x1.01p-10 : 0x1p-20) * dot.magnitudes;
+  const tl_expected result = {dot.sum, !isfinite(dot.sum)    ? 0
+                                       : dot.peak >= 0x1p127 ? INFINITY
+                                                             : slack + count * 0x1p-126};
+  return result;
+}
+
+TL_SHARED void tl_product_element(const tl_reference_product* p, tl_place at) {
+  const tl_place dense = tl_dense_place(&p->running, at);
+  const tl_terms terms = tl_terms_of(p, dense);
+  tl_dot dot = {0, 0, 0};
+  for (int64_t term = terms.begin; term < terms.end; term++) {
+    tl_dot_add(&dot, tl_left_factor(p, dense, term), tl_right_factor(p, dense, tl_term_k(p, term)));
+  }
+  *tl_running_at(&p->running, at) = tl_dot_result(p, dot, terms);
+}
