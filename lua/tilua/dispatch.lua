@@ -42,6 +42,7 @@ local tuned = require "tilua.tuned"
 ---@field backend string
 ---@field config? table
 ---@field why? string
+---@field judged? { call: Call, backend: string } what the reference is run to judge, should it allow for a backend
 ---@field chosen? boolean the user named the config, or the heuristic, so no tuned one applies
 
 ---@alias Mode fun(call: Call)

@@ -1,4 +1,5 @@
 -- The element types. "expected" is the checker's own, and users cannot ask for it.
+local errors = require "tilua.errors"
 local options = require "tilua.options"
 
 ---@alias Dtype "bf16"|"f16"|"f32"|"f64"|"i32"|"i64"|"expected"
@@ -6,6 +7,7 @@ local options = require "tilua.options"
 local dtype = {}
 
 dtype.NAMES = { "bf16", "f16", "f32", "f64", "i32", "i64" }
+dtype.FLOATS = { "bf16", "f16", "f32", "f64" }
 dtype.DEFAULT = "bf16"
 
 ---@type table<string, integer> bytes
@@ -26,5 +28,12 @@ dtype.precision = { bf16 = 8, f16 = 11, f32 = 24, f64 = 53 }
 ---@param value any
 ---@return Dtype?
 function dtype.parse(op, name, value) return options.choice(op, name, value, dtype.NAMES) end
+
+---@param op string
+---@param name string
+---@param x { dtype: Dtype }
+function dtype.expect_float(op, name, x)
+  if not dtype.is_float[x.dtype] then errors.raise("%s: %s is %s; it must have a float dtype", op, name, x.dtype) end
+end
 
 return dtype

@@ -29,6 +29,10 @@ export("tilua.device", "synchronize")
 export_as("device", "tilua.device", "default")
 
 -- Products and chains
+export("tilua.gemm", "gemm", "gemm_symmetric", "apply")
+export_as("gemm_backward", "tilua.gemm.backward")
+export_as("chain", "tilua.chain", "empty")
+export_as("math", "tilua.chain.trace", "math")
 
 -- Softmax, layouts and sparse tensors
 export("tilua.softmax", "softmax", "softmax_backward")

@@ -50,7 +50,7 @@ local function run_checked(fn, restore_everything)
     local plan = dispatch.plan(call)
     poison_stale(call, written)
     if outcome.failed then return dispatch.launch(call, plan) end
-    local expected = judge.expectations(call)
+    local expected = judge.expectations(call, plan.backend)
     outcome = verdict.join(outcome, judge.plan(call, plan, expected, true))
     judge.discard(expected)
   end

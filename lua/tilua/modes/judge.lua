@@ -42,12 +42,14 @@ end
 
 ---What the reference says of each output, or nil for an op that has none.
 ---@param call Call
+---@param backend string the one to be judged
 ---@return Tensor[]?
-function judge.expectations(call)
+function judge.expectations(call, backend)
   if call.op.opaque then return nil end
   local expected = {}
   for i, output in ipairs(call.outputs) do expected[i] = tensor.allocate(output.dims, "expected", output.device) end
-  dispatch.launch(dispatch.with_tensors(call, call.inputs, expected), { backend = "reference" })
+  local plan = { backend = "reference", judged = { call = call, backend = backend } }
+  dispatch.launch(dispatch.with_tensors(call, call.inputs, expected), plan)
   return expected
 end
 

@@ -101,7 +101,8 @@ end
 ---@param candidates Candidate[]
 ---@return Candidate[]
 local function choose_finalists(call, candidates)
-  local ranked, finalists, expected = { unpack(candidates, 2) }, {}, judge.expectations(call)
+  local ranked, finalists = { unpack(candidates, 2) }, {}
+  local expected = judge.expectations(call, candidates[1].plan.backend)
   table.sort(ranked, function(a, b) return (a.us or math.huge) < (b.us or math.huge) end)
   table.insert(ranked, 1, candidates[1])
   for _, candidate in ipairs(ranked) do

@@ -1,0 +1,167 @@
+-- Tracing a :map function. It runs once, on values that record what is done to them, and leaves a list of nodes that
+-- the reference evaluates and the kernels compile.
+local ffi = require "ffi"
+local errors = require "tilua.errors"
+local host = require "tilua.tensor.host"
+local native = require "tilua.native"
+local options = require "tilua.options"
+local shape = require "tilua.shape"
+local tensor = require "tilua.tensor"
+
+local C = native.C
+local COMPARISONS = { lt = true, le = true, eq = true, ne = true }
+
+---@class Node
+---@field kind string a tl_node_kind in lower case, without its prefix
+---@field constant? number
+---@field [integer] integer the nodes that it uses, counting from 0
+
+---@class Map
+---@field nodes Node[] the last is the result
+---@field arguments integer
+---@field where string the function's file and line
+---@field uploaded table<Device, Tensor>
+---@field text? string its CUDA source
+local Map = {}
+Map.__index = Map
+
+---@class Traced
+---@field index integer
+---@field nodes Node[]
+
+local trace = {}
+
+local Traced = { __name = "traced value" }
+
+local nodes ---@type Node[]? of the function being traced
+
+---@param node Node
+---@return Traced
+local function record(node)
+  local list = assert(nodes)
+  if #list == C.TL_MAX_NODES then errors.raise("map: a function has at most %d operations and constants", #list) end
+  list[#list + 1] = node
+  return setmetatable({ index = #list - 1, nodes = list }, Traced)
+end
+
+---@param op string
+---@param value any
+---@return integer
+local function index_of(op, value)
+  if not nodes then errors.raise("%s: works only inside a function given to :map", op) end
+  if shape.number(value) then return record { kind = "constant", constant = shape.number(value) }.index end
+  if getmetatable(value) == Traced and value.nodes == nodes then return value.index end
+  local hint = type(value) == "boolean" and "; for a condition use T.math.lt, le, gt, ge, eq or ne, with T.math.where"
+    or tensor.is(value) and "; pass tensors to :map, after the function" or ""
+  errors.raise("%s: expected a number or a value of this map, got %s%s", op, errors.describe(value), hint)
+  return 0
+end
+
+---@param kind string
+---@param count integer of operands
+---@param op? string
+---@return fun(a: any, b: any, c: any): Traced
+local function operation(kind, count, op)
+  op = op or ("T.math." .. kind)
+  return function(...)
+    local node = { kind = kind }
+    for i = 1, count do node[i] = index_of(op, (select(i, ...))) end
+    return record(node)
+  end
+end
+
+local function refuse_branch()
+  errors.raise "map: Lua cannot branch on a traced value; use T.math.where(T.math.lt(a, b), yes, no)"
+end
+
+Traced.__add, Traced.__sub = operation("add", 2, "map"), operation("subtract", 2, "map")
+Traced.__mul, Traced.__div = operation("multiply", 2, "map"), operation("divide", 2, "map")
+Traced.__unm = operation("negate", 1, "map")
+Traced.__lt, Traced.__le, Traced.__eq = refuse_branch, refuse_branch, refuse_branch
+
+local power = operation("pow", 2, "map")
+
+---Small whole exponents become multiplications.
+---@param base Traced|number
+---@param exponent Traced|number
+---@return Traced
+function Traced.__pow(base, exponent)
+  if exponent == 1 then return base --[[@as Traced]] end
+  if exponent == 2 or exponent == 3 or exponent == 4 then return Traced.__mul(base ^ (exponent - 1), base) end
+  return power(base, exponent)
+end
+
+---@type table<string, function>
+trace.math = { where = operation("where", 3) }
+for kind in ("abs exp log sqrt rsqrt tanh erf sigmoid"):gmatch "%S+" do trace.math[kind] = operation(kind, 1) end
+for kind in ("min max lt le eq ne"):gmatch "%S+" do trace.math[kind] = operation(kind, 2) end
+function trace.math.gt(a, b) return trace.math.lt(b, a) end
+function trace.math.ge(a, b) return trace.math.le(b, a) end
+
+setmetatable(trace.math, { __index = function(functions, name)
+  if not nodes then return nil end
+  local known = {}
+  for each in pairs(functions) do known[#known + 1] = each end
+  table.sort(known)
+  options.choice("T.math", "the function", name, known)
+end })
+
+---Lua asks no metamethod before `if x then`, or for `x == 0`; what is left to see is that a condition went unused.
+---@param list Node[]
+---@param result integer
+local function refuse_unused_conditions(list, result)
+  local used = { [result] = true }
+  for _, node in ipairs(list) do
+    for _, index in ipairs(node) do used[index] = true end
+  end
+  for i, node in ipairs(list) do
+    if not used[i - 1] and COMPARISONS[node.kind] then refuse_branch() end
+  end
+end
+
+---@param f function
+---@param arguments integer
+---@return integer result
+local function call_traced(f, arguments)
+  local inputs = {}
+  for i = 0, arguments do inputs[i + 1] = record { kind = "input", constant = i } end
+  return index_of("map: the function's result", (f(unpack(inputs))))
+end
+
+---@param f function
+---@param arguments integer how many follow x
+---@return Map
+function trace.run(f, arguments)
+  local list, outer = {}, nodes
+  nodes = list
+  local ok, result = pcall(call_traced, f, arguments)
+  nodes = outer
+  if not ok then
+    if tostring(result):find "attempt to compare" then refuse_branch() end
+    if tostring(result):find "number expected, got table" then
+      errors.raise("map: Lua's math functions cannot take a traced value; use T.math's, and T.math.where to choose "
+        .. "(%s)", result)
+    end
+    error(result, 0)
+  end
+  refuse_unused_conditions(list, result)
+  local info = debug.getinfo(f, "S")
+  return setmetatable({ nodes = { unpack(list, 1, result + 1) }, arguments = arguments, uploaded = {},
+    where = ("%s:%d"):format(info.short_src, info.linedefined) }, Map)
+end
+
+---@param where Device
+---@return ffi.cdata* nodes the tl_nodes
+function Map:nodes_on(where)
+  if not self.uploaded[where] then
+    local array = ffi.new("tl_node[?]", #self.nodes)
+    for i, node in ipairs(self.nodes) do
+      array[i - 1] = { kind = C["TL_NODE_" .. node.kind:upper()], last = i == #self.nodes,
+        operands = { node[1] or 0, node[2] or 0, node[3] or 0 }, constant = node.constant or 0 }
+    end
+    self.uploaded[where] = host.from_memory(array, { ffi.sizeof(array) / 8 }, "i64", where)
+  end
+  return tensor.pointer(self.uploaded[where])
+end
+
+return trace

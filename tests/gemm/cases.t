@@ -1,0 +1,195 @@
+-- Small products whose right answers are known, on every backend.
+local T = require "tilua"
+local test = require "tilua.test"
+local products = require "tests.support.products"
+
+local each, all_equal, integers = products.on_every_backend, products.all_equal, products.integers
+local NAN = 0 / 0
+
+local function ramp(count, step)
+  local list = {}
+  for i = 1, count do list[i] = (i - 1) * step end
+  return T.tensor(list, "f32")
+end
+
+each("a weight of 0 does not read the matrix", function(gemm)
+  local a, c = T.ones { 8, 8 }, T.full({ 8, 8 }, NAN)
+  for _, weight in ipairs { 0, T.zeros { 1 } } do
+    all_equal(gemm(a, a, { epilogue = T.chain():add(c, weight) }), 8)
+    all_equal(gemm(a, a, { epilogue = T.chain():mul(2):add(c:slice { 0, 1 }, weight) }), 16)
+  end
+end)
+
+each("any alignment", function(gemm)
+  local function among_nans(dims, ...) return T.full(dims, NAN):slice(...):copy(T.ones { 1 }) end
+  local b = T.ones { 64, 64 }
+  all_equal(gemm(among_nans({ 64, 65 }, {}, { 0, 64 }), b), 64, "a row stride of 65")
+  all_equal(gemm(among_nans({ 64, 72 }, {}, { 1, 65 }), b), 64, "one element in")
+  all_equal(gemm(among_nans({ 64, 512 }, {}, { 0, 511 }), T.ones { 511, 64 }), 511, "K = 511")
+  all_equal(gemm(T.ones { 64, 9 }:t(), b), 64, "transposed, M = 9")
+end)
+
+each("a result that ends inside 16 bytes leaves its neighbours alone", function(gemm)
+  for _, turned in ipairs { false, true } do
+    local whole = T.zeros { 24, 24 }
+    local out = whole:slice({ 0, 17 }, { 0, 17 })
+    gemm(T.ones { 17, 8 }, T.ones { 8, 17 }, { out = turned and out:t() or out })
+    test.equal(whole:sum(), 17 * 17 * 8)
+  end
+end)
+
+each("65536 batches", function(gemm, backend)
+  if test.small or T.device() == "cpu" and backend == "reference" then test.skip "needs a GPU at full speed" end
+  all_equal(gemm(T.ones { 65536, 16, 8 }, T.ones { 65536, 8, 16 }), 8)
+end)
+
+each("sizes of 0", function(gemm)
+  test.equal(gemm(T.ones { 0, 8 }, T.ones { 8, 4 }).shape, { 0, 4 })
+  test.equal(gemm(T.ones { 0, 2, 8 }, T.ones { 8, 4 }).shape, { 0, 2, 4 })
+  all_equal(gemm(T.ones { 4, 0 }, T.ones { 0, 4 }, { epilogue = T.chain():add(3) }), 3)
+end)
+
+each("activations do not overflow inside, and keep a NaN", function(gemm)
+  local zero = T.zeros { 1, 8 }
+  local function through(name, inputs)
+    local chain = T.chain():bias(T.tensor(inputs, "f32")):act(name)
+    return gemm(zero, T.zeros { 8, #inputs }, { epilogue = chain }):table()[1]
+  end
+  local got = through("gelu_tanh", { -100, -14, -1, 0, 1, 12, 40, 100 })
+  for i, want in ipairs { 0, 0, -0.158808, 0, 0.841192, 12, 40, 100 } do test.close(got[i], want, { atol = 2e-6 }) end
+  for _, name in ipairs(require("tilua.chain.kinds").NAMES) do
+    local values = through(name, { NAN, NAN, -3e38, 1, 80, 1 })
+    test.ok(values[1] ~= values[1], name .. " keeps a NaN")
+    test.ok(math.abs(values[#values - 1]) < math.huge and math.abs(values[#values]) < math.huge, name .. " is finite")
+  end
+end)
+
+each("the gate is the even column", function(gemm)
+  local got = gemm(T.ones { 1, 1 }, T.tensor { { 1, 2 } }, { epilogue = T.chain():swiglu() })
+  test.close(got:get(0, 0), 1.462117, { atol = 2e-6 })
+end)
+
+each("gates in a row, past what one kernel holds", function(gemm)
+  local chain = T.chain()
+  for _ = 1, 7 do chain = chain:reglu() end
+  local got = gemm(T.ones { 3, 1 }, T.ones { 1, 384 }, { epilogue = chain:add(ramp(3, 1)) })
+  test.equal(got:table(), { { 1, 2, 3 }, { 1, 2, 3 }, { 1, 2, 3 } })
+end)
+
+each("a bias reaches every batch", function(gemm)
+  local a, b = T.zeros { 3, 2, 8 }, T.zeros { 8, 4 }
+  test.equal(gemm(a, b, { epilogue = T.chain():bias(ramp(4, 1)) }), T.zeros({ 3, 2, 4 }, "f32") + ramp(4, 1))
+  local rows = ramp(12, 1):reshape { 3, 4 }
+  test.equal(gemm(a, b, { epilogue = T.chain():bias(rows) }), T.zeros({ 3, 2, 4 }, "f32") + rows:reshape { 3, 1, 4 })
+end)
+
+each("results come in order: the last value, then what was kept", function(gemm)
+  local a, given = T.ones { 2, 4 }, T.zeros({ 2, 2 }, "f16")
+  local last, first, second = gemm(a, a:t(), { epilogue = T.chain():keep():mul(2):keep(given):add(1) })
+  test.equal({ last:get(0, 0), first:get(0, 0), second:get(0, 0), first.dtype }, { 9, 4, 8, "bf16" })
+  test.ok(second == given)
+  local gradient, kept, value = gemm(a, a:t(), { epilogue = T.chain():keep():dact("relu_sq", T.full({ 2, 2 }, 3)) })
+  test.equal({ gradient:get(1, 1), kept:get(1, 1), value:get(1, 1) }, { 24, 4, 9 })
+end)
+
+each("accumulate, after dact too", function(gemm)
+  local a, out = T.ones { 8, 8 }, T.ones({ 8, 8 }, "f32")
+  gemm(a, a, { out = out, accumulate = true })
+  all_equal(out, 9)
+  gemm(a, a, { out = out, accumulate = true, epilogue = T.chain():dact("relu", a) })
+  all_equal(out, 17)
+end)
+
+each("empty groups", function(gemm)
+  local a, b = T.ones { 8, 24 }, T.ones { 24, 8 }
+  local function corners(t) return { t:get(0, 7, 7), t:get(1, 7, 7), t:get(2, 7, 7) } end
+  test.equal(corners(gemm(a, b, { k_offsets = { 0, 8, 8, 24 } })), { 8, 0, 16 })
+  test.equal(corners(gemm(a, b, { k_offsets = { 0, 8, 8, 24 }, epilogue = T.chain():add(3) })), { 11, 3, 19 })
+  test.equal(gemm(T.ones { 0, 8 }, T.ones { 2, 8, 8 }, { m_offsets = { 0, 0, 0 } }).shape, { 0, 8 })
+end)
+
+each("a group does not read its neighbours", function(gemm)
+  for _, clean in ipairs { { 0, 5 }, { 5, 72 } } do
+    local a, b = T.full({ 72, 8 }, NAN), T.full({ 72, 8 }, NAN)
+    a:slice(clean):copy(T.ones { 1 })
+    b:slice(clean):copy(T.ones { 1 })
+    local group = clean[1] == 0 and 0 or 1
+    all_equal(gemm(a:t(), b, { k_offsets = { 0, 5, 72 } }):slice { group, group + 1 }, clean[2] - clean[1])
+  end
+end)
+
+each("gather's last tile reads nothing extra", function(gemm)
+  local a = T.full({ 8, 16 }, NAN)
+  a:slice({}, { 3, 4 }):copy(T.ones { 1 })
+  all_equal(gemm(a, T.ones { 65, 8 }, { k_offsets = { 0, 65 }, gather = T.full({ 65 }, 3, "i32") }), 65)
+end)
+
+each("a symmetric result stores each element once, and drops no scalar", function(_, backend)
+  local a, c = T.ones { 264, 8 }, T.ones({ 264, 264 }, "f32")
+  all_equal(T.gemm_symmetric(a, { epilogue = T.chain():add(c), out = c, backend = backend }), 9)
+  for _, two in ipairs { 2, T.full({ 1 }, 2) } do
+    all_equal(T.gemm_symmetric(a, { epilogue = T.chain():mul(two), backend = backend }), 16)
+  end
+end)
+
+each("a symmetric result is its own transpose, and reads lower triangles", function(_, backend)
+  local a, b, c = T.randn { 2, 40, 24 }, T.randn { 2, 24, 40 }, T.randn { 40, 40 }
+  c:set(NAN, 0, 39)
+  local got = T.gemm_symmetric(a, b, { epilogue = T.chain():add(c), backend = backend })
+  test.equal(got, got:t())
+  test.ok(got:abs():max() < math.huge)
+end)
+
+local function with_every_config(name, a, b, body)
+  for _, backend in ipairs { "hopper", "portable" } do
+    test(("%s (%s)"):format(name, backend), function()
+      test.needs_gpu()
+      if not pcall(T.gemm, a, b, { backend = backend }) then test.skip("this card has no " .. backend) end
+      local configs = T.configs(function() return T.gemm(a, b, { backend = backend }) end)
+      test.ok(#configs > 0)
+      for i, config in ipairs(configs) do
+        if not test.small or i % 16 == 1 then
+          body({ backend = backend, config = config, dtype = "f32" }, require "tilua.config_text"(config))
+        end
+      end
+    end)
+  end
+end
+
+local a, b = integers({ 136, 72 }, 1), integers({ 72, 264 }, 2)
+with_every_config("every config gives the exact product, and puts operands in their places", a, b, function(o, label)
+  local exact = T.gemm(a, b, { backend = "reference", dtype = "f32" })
+  test.equal(T.gemm(a, b, o), exact, label)
+  o.dtype = "bf16"
+  test.equal(T.gemm(a, b, o), exact:to "bf16", label)
+  local rows = T.zeros({ 136, 264 }, "f32") + ramp(136, 264):reshape { 136, 1 }
+  o.dtype, o.epilogue = "f32", T.chain():bias(ramp(264, 1)):add(rows)
+  test.equal(T.gemm(a * 0, b, o), rows + ramp(264, 1), label)
+end)
+
+-- Each launch adds to the same sums, which stay exact, so one wrong launch anywhere shows at the end.
+local deep_a, deep_b = integers({ 256, 4096 }, 3), integers({ 4096, 256 }, 4)
+local deep = T.device() == "gpu" and T.gemm(deep_a, deep_b, { backend = "reference", dtype = "f32" })
+with_every_config("1000 launches of every config give the same exact sums", deep_a, deep_b, function(o, label)
+  local launches = test.small and 2 or 1000
+  o.out, o.accumulate = T.zeros({ 256, 256 }, "f32"), true
+  for _ = 1, launches do T.gemm(deep_a, deep_b, o) end
+  test.equal(o.out, deep * launches, label)
+end)
+
+test("the check catches a dropped step of K, and says where", function()
+  local size = T.device() == "gpu" and not test.small and 1024 or 128
+  local x, w = T.randn { size, size }, T.randn { size, size }
+  local whole = T.gemm(x, w, { backend = "reference", dtype = "f64" })
+  local verdict = T.compare(T.gemm(x:slice({}, { 64 }), w:slice { 64 }), whole)
+  test.ok(not verdict.ok and #verdict.position == 2)
+end)
+
+test("tuning does not repeat an accumulation", function()
+  local ones, out = T.ones { 64, 64 }, T.ones({ 64, 64 }, "f32")
+  local function accumulate() return T.gemm(ones, ones, { out = out, accumulate = true }) end
+  require("tilua.cache").folder = nil
+  T.tune(accumulate, { seconds = 0.05 })
+  all_equal(accumulate(), 65)
+  all_equal(accumulate(), 129)
+end)

@@ -1,0 +1,111 @@
+-- :map: tracing, its float64 meaning, and the kernels compiled for it.
+local T = require "tilua"
+local test = require "tilua.test"
+local nvrtc = require "tests.support.nvrtc"
+local products = require "tests.support.products"
+
+local M, chain = T.math, T.chain()
+
+local function value(f, x, ...)
+  return T.apply(T.tensor({ x }, "f64"), chain:map(f, ...), { backend = "reference" }):get(0)
+end
+
+test("every operator and function", function()
+  test.close(value(function(x, y) return -(x + 1) * (2 - y) / x ^ 3 + 2 ^ x + x ^ 0.5 end, 4, 7), 18.390625)
+  for name, want in pairs { exp = 1.284025417, log = -1.386294361, sqrt = 0.5, rsqrt = 2, tanh = 0.244918662,
+    erf = 0.276326390, sigmoid = 0.562176501, abs = 0.25 } do
+    test.close(value(M[name], 0.25), want, name)
+  end
+  for name, want in pairs { min = { 1, 2, 2 }, max = { 2, 2, 3 }, lt = { 1, 0, 0 }, le = { 1, 1, 0 }, gt = { 0, 0, 1 },
+    ge = { 0, 1, 1 }, eq = { 0, 1, 0 }, ne = { 1, 0, 1 } } do
+    test.equal({ value(M[name], 1, 2), value(M[name], 2, 2), value(M[name], 3, 2) }, want, name)
+  end
+  test.equal(value(function(x) return M.where(M.lt(x, 0), M.log(x), 5) end, 1), 5)
+  test.equal({ value(function() return 3 end, 1), value(function(_, y) return y end, 1, 2) }, { 3, 2 })
+end)
+
+test("the function is traced once", function()
+  local calls = 0
+  local doubling = chain:map(function(x)
+    calls = calls + 1
+    return 2 * x
+  end)
+  for _ = 1, 2 do products.all_equal(T.apply(T.ones { 4 }, doubling, { backend = "reference" }), 2) end
+  test.equal(calls, 1)
+end)
+
+test("branching points to T.math.where", function()
+  for _, f in ipairs {
+    function(x) return x > 0 and x or 0 end,
+    function(x) return x < x * x and x or 0 end,
+    function(x) return x == x * x and x or 0 end,
+    function(x) return M.gt(x, 0) and x or 0 end,
+    function(x) return math.max(x, 0) end,
+  } do
+    test.raises(function() chain:map(f) end, "T.math.where")
+  end
+end)
+
+test("other mistakes", function()
+  local t, leaked = T.ones { 4 }, nil
+  chain:map(function(x)
+    leaked = x
+    return x
+  end)
+  test.raises(function() chain:map(3) end, "f must be a function")
+  test.raises(function() chain:map(function() end) end, "got nil")
+  test.raises(function() chain:map(function(x) return x * t end) end, "pass tensors to :map")
+  test.raises(function() chain:map(function(x) return x * leaked end) end, "a value of this map")
+  test.raises(function() chain:map(function(x) return M.cos(x) end) end, "T.math")
+  test.raises(function() chain:map(M.abs, t, t, t, t, t) end, "at most 4 tensors")
+  test.raises(function() M.exp(1) end, "only inside a function given to :map")
+  test.raises(function()
+    chain:map(function(x)
+      for _ = 1, 200 do x = x * x end
+      return x
+    end)
+  end, "at most 128 operations")
+  test.raises(function() T.apply(t, chain:map(M.max, T.ones { 3 })) end, "does not broadcast")
+end)
+
+local function everything(x, matrix, number, row, column)
+  local smooth = M.erf(x) * number + M.tanh(row) / (1 + column ^ 2) - M.sigmoid(-x) * M.exp(M.min(x, 1))
+  local size = M.abs(matrix) + 1
+  return M.where(M.le(x, matrix), smooth, M.log(size) + M.sqrt(size) * M.rsqrt(size + 1) + M.max(size ^ 1.5, 2))
+end
+
+local function mixed(m, n)
+  return chain:bias(T.randn { n }):map(everything, T.randn { m, n }, 0.5, T.randn({ n }, "f32"),
+    T.randn({ m, 1 }, "f16")):keep():swiglu():map(function(x) return x * x end)
+end
+
+test("a kernel with maps compiles", function()
+  nvrtc.needed()
+  local call
+  require("tilua.dispatch").under(function(seen) call = seen end, T.apply, T.empty { 8, 8 }, mixed(8, 8))
+  local specialize, steps = require "tilua.gemm.specialize", require("tilua.gemm.problem").of(call).steps
+  local gemm = require("ffi").new "tl_gemm"
+  for _, kernel in ipairs { specialize.PASS, specialize.product(gemm, "portable"),
+    specialize.product(gemm, "hopper", { tile_m = 64, tile_n = 64, pingpong = true }) } do
+    test.ok(#require("tilua.kernel.compiler").cubin("map", specialize.source(steps, kernel)) > 10000)
+  end
+end)
+
+local a, b = T.randn { 150, 72 }, T.randn({ 72, 200 }, { scale = 0.1 })
+
+for _, backend in ipairs(products.backends()) do
+  test("maps mix with other steps on " .. backend, function()
+    local o = { epilogue = mixed(150, 200), backend = backend }
+    o.config = backend == "hopper" and { tile_m = 128, tile_n = 192, pingpong = true } or nil
+    test.checks(function() return T.gemm(a, b, o) end)
+  end)
+end
+
+test("a map runs after a split, on a sparse result, and alone", function()
+  local silu = chain:map(function(x) return x * M.sigmoid(x) end)
+  local L = T.layout.from_strings({ "101", "011" }, { block = 16 })
+  local x, y = a:slice { 0, 32 }, b:slice({}, { 0, 48 })
+  test.checks(function() return T.gemm(a, b, { epilogue = silu, config = { tile_m = 128, split_k = 2 } }) end)
+  test.checks(function() return T.gemm(x, y, { epilogue = silu, layout = L }) end)
+  test.close(T.apply(a, silu), T.apply(a, chain:silu()))
+end)

@@ -1,0 +1,7 @@
+-- Random sparse products: every mode, block size, transposition, chain and config, against the reference.
+local test = require "tilua.test"
+local products = require "tests.support.products"
+
+for _, backend in ipairs(products.backends()) do
+  products.property({ "sdd", "dsd", "dds" }, backend, test.small and 10 or backend == "reference" and 20 or 200)
+end

@@ -1,0 +1,284 @@
+-- Seeded random products: shapes, strides, dtypes, groups, layouts, chains and configs.
+local T = require "tilua"
+local test = require "tilua.test"
+local device = require "tilua.device"
+
+local products = {}
+
+---The backends that this machine runs products on: our kernels, or with no GPU the reference.
+function products.backends()
+  local gpu = device.gpu()
+  return not gpu and { "reference" } or gpu.capability == 90 and { "hopper", "portable" } or { "portable" }
+end
+
+---Declares a test for each of those backends, and on a GPU for the reference too. `body` gets a T.gemm that uses that
+---backend and gives f32 results unless told otherwise, and the backend's name.
+function products.on_every_backend(name, body)
+  local backends = products.backends()
+  if backends[1] ~= "reference" then backends[#backends + 1] = "reference" end
+  for _, backend in ipairs(backends) do
+    test(("%s (%s)"):format(name, backend), function()
+      body(function(a, b, o)
+        o = o or {}
+        o.backend, o.dtype = backend, o.dtype or not o.out and "f32" or nil
+        return T.gemm(a, b, o)
+      end, backend)
+    end)
+  end
+end
+
+---Asserts that every element of t is `value`.
+function products.all_equal(t, value, label)
+  t = t.values or t
+  test.equal({ t:min(), t:max() }, { value, value }, label)
+end
+
+---Whole numbers from -2 to 2, whose products are exact.
+function products.integers(dims, seed) return T.randint(dims, -2, 3, { seed = seed }):to "bf16" end
+
+---Holds `count` random products of each form to the reference.
+function products.property(forms, backend, count)
+  for _, form in ipairs(forms) do
+    test(("%d random %s products on %s"):format(count, form, backend), function()
+      if backend ~= "reference" then test.needs_gpu() end
+      local elements = 0
+      for seed = 1, count do
+        local call, what = products.draw(seed, form, backend, backend == "reference" and 24 or 400)
+        local verdict = T.check(call)
+        elements = elements + verdict.elements
+        test.ok(verdict.ok or verdict.elements == 0 and not verdict.failed, what .. ": " .. tostring(verdict))
+      end
+      test.ok(elements > count, "the products were not all empty")
+    end)
+  end
+end
+
+local random = math.random
+local function pick(list) return list[random(#list)] end
+local function chance(p) return random() < p end
+
+local FLOATS = { "bf16", "f16", "f32" }
+local ACTIVATIONS = { "relu", "relu_sq", "gelu_tanh", "gelu_erf", "silu", "sigmoid", "tanh", "exp" }
+local GATES = { "glu", "swiglu", "swiglu_oai", "reglu", "geglu" }
+
+local function size(most)
+  local kind = random(20)
+  if kind == 1 then return random(0, 2) end
+  return kind < 9 and random(most) or kind < 15 and 8 * random(math.ceil(most / 8)) or 64 * random(math.ceil(most / 64))
+end
+
+local function joined(batch, ...)
+  local dims = { unpack(batch) }
+  for _, last in ipairs { ... } do dims[#dims + 1] = last end
+  return dims
+end
+
+---Random values in a view that may be transposed, padded or misaligned, with NaN all around it.
+local function strided(dims, dtype, scale)
+  local rank, stored, ranges = #dims, { unpack(dims) }, {}
+  local turned = rank >= 2 and chance(0.4)
+  if turned then stored[rank], stored[rank - 1] = dims[rank - 1], dims[rank] end
+  local style = pick { "tight", "tight", "padded", "odd" }
+  for axis = 1, rank do
+    local before = style == "odd" and random(0, 1) or style == "padded" and axis == rank and 8 * random(0, 1) or 0
+    local after = style == "odd" and random(0, 2) or style == "padded" and axis == rank and -stored[axis] % 8 or 0
+    ranges[axis], stored[axis] = { before, before + stored[axis] }, before + stored[axis] + after
+  end
+  local view = T.full(stored, 0 / 0, dtype):slice(unpack(ranges))
+  return (turned and view:t() or view):copy(T.randn(dims, { dtype = dtype, scale = scale }))
+end
+
+local function thinned(dims)
+  local some = {}
+  for axis = random(#dims + 1), #dims do some[#some + 1] = chance(0.3) and 1 or dims[axis] end
+  return some
+end
+
+---A matrix that lines up with the running value, sparse if that is.
+local function like(frame, width, dtype)
+  local L = frame.layout
+  if L then return T.sparse(strided({ frame.dims[1], L.nnz, L.block, L.block }, dtype), L) end
+  local dims = { unpack(frame.dims) }
+  dims[#dims] = width
+  return strided(dims, dtype)
+end
+
+local function operand(frame, width)
+  local dims, dtype = { unpack(frame.dims) }, chance(0.05) and "f64" or pick(FLOATS)
+  dims[#dims] = width
+  return chance(0.2) and random() * 4 - 2 or chance(0.4) and like(frame, width, dtype) or strided(thinned(dims), dtype)
+end
+
+local function destination(frame, width) return chance(0.5) and pick(FLOATS) or like(frame, width, pick(FLOATS)) end
+
+local function step(frame, chain, width)
+  local kind = pick { "mul", "add", "bias", "clamp", "act", "act", "gate", "keep" }
+  if kind == "mul" then return chain:mul(operand(frame, width)), width end
+  local weight, batch = pick { 1, 1, -0.5, 0, T.randn({ 1 }, pick(FLOATS)) }, chance(0.5) and frame.batch or {}
+  if kind == "add" then return chain:add(operand(frame, width), weight), width end
+  if kind == "bias" then return chain:bias(strided(joined(batch, width), pick(FLOATS))), width end
+  if kind == "clamp" then return chain:clamp(-random(), 2 * random()), width end
+  if kind == "keep" then return chain:keep(destination(frame, width)), width end
+  if kind == "gate" and frame.gates and width % 2 == 0 then return chain:act(pick(GATES)), width / 2 end
+  return chain:act(pick(ACTIVATIONS)), width
+end
+
+local function add_chain(o, frame)
+  local chain, width = T.chain(), frame.dims[#frame.dims]
+  for _ = 1, pick { 0, 0, 1, 2, 3, 6, 12 } do chain, width = step(frame, chain, width) end
+  if chance(0.15) then
+    local gated, dtype = frame.gates and chance(0.5), pick(FLOATS)
+    local pre = like(frame, gated and 2 * width or width, dtype)
+    chain = chain:dact(pick(gated and GATES or ACTIVATIONS), pre, chance(0.5) and destination(frame, width) or nil)
+    width, o.dtype = gated and 2 * width or width, dtype
+  end
+  o.epilogue = chain
+  if chance(0.4) then
+    o.dtype, o.out, o.accumulate = nil, like(frame, width, pick(FLOATS)), frame.accumulates and chance(0.3) or nil
+  elseif chance(0.3) then
+    o.dtype = pick(FLOATS)
+  end
+end
+
+local function batch_of() return pick { {}, {}, {}, { 3 }, { 2, 3 }, { 2, 1, 3 }, { 2, 2, 2 } } end
+
+local function broadcast(batch)
+  local some = { unpack(batch) }
+  for axis = 1, #some do some[axis] = chance(0.3) and 1 or some[axis] end
+  return some
+end
+
+local function offsets(groups, total)
+  local list = { 0 }
+  for g = 2, groups do list[g] = chance(0.2) and list[g - 1] or random(list[g - 1], total) end
+  list[groups + 1] = total
+  return list
+end
+
+local function as_positions(list) return chance(0.5) and list or T.tensor(list, pick { "i32", "i64" }) end
+
+local function gather(o, count)
+  if not chance(0.4) then return count end
+  local lines, list = random(200), {}
+  for i = 1, count do list[i] = random(0, lines - 1) end
+  o.gather = as_positions(list)
+  return lines
+end
+
+local function order(o, count)
+  local list = {}
+  for i = 1, count do table.insert(list, random(i), i - 1) end
+  o.batch_order = chance(0.3) and as_positions(list) or nil
+end
+
+local function layout(rows, cols, block, heads)
+  local density, full_row = pick { 0, 0.1, 0.4, 1 }, random(0, 6)
+  return T.layout.from_function { rows = rows, cols = cols, block = block, heads = heads,
+    keep = function(_, r) return r == full_row or chance(density) end }
+end
+
+local function sparse_operand(rows, cols, block, batch, dtype, scale)
+  local turned = chance(0.5)
+  local L = layout(turned and cols or rows, turned and rows or cols, block, chance(0.3) and 1 or batch[2])
+  local s = T.sparse(strided({ chance(0.3) and 1 or batch[1], L.nnz, block, block }, dtype, scale), L)
+  return turned and s:t() or s
+end
+
+---Each returns a, b and the frame, and may add to the options.
+local FORMS = {}
+
+function FORMS.dense(o, m, n, k, dtype, scale)
+  local batch = batch_of()
+  local count = 1
+  for _, each in ipairs(batch) do count = count * each end
+  order(o, count)
+  local full_a = chance(0.5)
+  return strided(joined(full_a and batch or broadcast(batch), gather(o, m), k), dtype),
+    strided(joined(full_a and thinned(batch) or batch, k, n), dtype, scale),
+    { dims = joined(batch, m, n), batch = batch }
+end
+
+function FORMS.m_groups(o, m, n, k, dtype, scale)
+  local groups = random(6)
+  o.m_offsets = as_positions(offsets(groups, m))
+  order(o, groups)
+  return strided({ gather(o, m), k }, dtype), strided({ groups, k, n }, dtype, scale),
+    { dims = { m, n }, batch = { groups } }
+end
+
+function FORMS.k_groups(o, m, n, k, dtype, scale)
+  local groups = random(5)
+  o.k_offsets = as_positions(offsets(groups, k))
+  order(o, groups)
+  return strided({ m, gather(o, k) }, dtype), strided({ k, n }, dtype, scale),
+    { dims = { groups, m, n }, batch = { groups } }
+end
+
+function FORMS.symmetric(_, m, _, k, dtype, scale)
+  local batch = batch_of()
+  return strided(joined(batch, m, k), dtype), strided(joined(broadcast(batch), k, m), dtype, scale),
+    { dims = joined(batch, m, m), batch = batch, gates = false, accumulates = false }
+end
+
+local function sparse_sizes(...)
+  local block, sizes = pick { 16, 32, 64, 128 }, { ... }
+  for i, each in ipairs(sizes) do sizes[i] = block * math.max(math.ceil(each / block), 1) end
+  return block, { random(2), random(3) }, unpack(sizes)
+end
+
+function FORMS.sdd(o, m, n, k, dtype, scale)
+  local block, batch, rows, cols = sparse_sizes(m, n)
+  o.layout = layout(rows, cols, block, batch[2])
+  return strided(joined(batch, rows, k), dtype), strided(joined(thinned(batch), k, cols), dtype, scale),
+    { dims = joined(batch, rows, cols), batch = batch, gates = false, layout = o.layout }
+end
+
+function FORMS.dsd(_, m, n, k, dtype, scale)
+  local block, batch, rows, depth = sparse_sizes(m, k)
+  return sparse_operand(rows, depth, block, batch, dtype, scale), strided(joined(batch, depth, n), dtype),
+    { dims = joined(batch, rows, n), batch = batch }
+end
+
+function FORMS.dds(_, m, n, k, dtype, scale)
+  local block, batch, cols, depth = sparse_sizes(n, k)
+  return strided(joined(batch, m, depth), dtype), sparse_operand(depth, cols, block, batch, dtype, scale),
+    { dims = joined(batch, m, cols), batch = batch }
+end
+
+---Any listed config, with any scheduler and swizzle, and now and then a split.
+local function choose_config(o, call, may_split)
+  local listed = T.configs(call)
+  if #listed == 0 or chance(0.1) then return end
+  o.config = pick(listed)
+  o.config.scheduler, o.config.swizzle = pick { "static", "dynamic", "none" }, pick { 1, 2, 3, 8 }
+  if may_split and chance(0.25) then o.config.split_k = random(2, 5) end
+end
+
+local function described(form, a, b, o)
+  local function text(x) return ("%s %s %s"):format(x.dtype, x.shape, x.strides or x.layout.block) end
+  local parts = { form, text(a), text(b), tostring(o.epilogue), o.out and "out " .. text(o.out) or o.dtype }
+  for _, name in ipairs { "accumulate", "gather", "batch_order", "precision" } do
+    parts[#parts + 1] = o[name] and name or nil
+  end
+  parts[#parts + 1] = o.config and require "tilua.config_text"(o.config)
+  return table.concat(parts, "; ")
+end
+
+---A function that runs one random product, and what it is. `most` bounds the sizes.
+function products.draw(seed, form, backend, most)
+  math.randomseed(seed)
+  T.seed(seed)
+  local o = { backend = backend }
+  local dtype = pick(backend == "hopper" and { "bf16", "f16" } or FLOATS)
+  local m, n, k = size(most), size(most), size(chance(0.15) and 8 * most or most)
+  local a, b, frame = FORMS[form](o, m, n, k, dtype, math.max(k, 1) ^ -0.5)
+  frame.gates, frame.accumulates = frame.gates == nil, frame.accumulates == nil
+  o.precision = dtype == "f32" and chance(0.4) and "tf32" or nil
+  if backend == "cublas" and o.gather then return products.draw(seed + 7919, form, backend, most) end
+  add_chain(o, frame)
+  local function call() return (form == "symmetric" and T.gemm_symmetric or T.gemm)(a, b, o) end
+  choose_config(o, call, not (o.layout or a.layout or b.layout))
+  return call, ("seed %d: %s"):format(seed, described(form, a, b, o))
+end
+
+return products
