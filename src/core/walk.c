@@ -48,8 +48,8 @@ static void merge_axes(tl_walk* walk) {
 
 tl_walk tl_walk_over(const tl_view* lead, const tl_view* a, const tl_view* b) {
   const tl_view* views[TL_WALK_OPERANDS] = {lead, a, b};
-  tl_walk walk = {.count = 1, .shape = {1}};
-  for (int i = 0; i < TL_WALK_OPERANDS; i++) {
+  tl_walk walk = {.count = 1, .shape = {1}, .operands = {{.data = lead->data, .dtype = lead->dtype}}};
+  for (int i = 1; i < TL_WALK_OPERANDS; i++) {
     if (views[i]) walk.operands[i] = (tl_walk_operand){.data = views[i]->data, .dtype = views[i]->dtype};
   }
   for (int from_last = 0; from_last < lead->rank; from_last++) {
