@@ -1,6 +1,7 @@
 -- The copy and glue kernels against the CPU, on seeded views of every alignment and order.
 local T = require "tilua"
 local test = require "tilua.test"
+local pointwise = require "tilua.glue.pointwise"
 
 test.needs_gpu()
 
@@ -56,6 +57,15 @@ end)
 
 property("a copy converts", function(dims, dtype)
   return copy_between(random_window(dims, pick(DTYPES)), random_window(dims, dtype))
+end)
+
+property("a fill writes its window and nothing around it", function(dims, dtype)
+  local to, value = random_window(dims, dtype), math.random(-300, 300)
+  return function(device)
+    local window, whole = to(device)
+    pointwise.fill(window, value)
+    return whole
+  end
 end)
 
 property("clone packs a view", function(dims, dtype)

@@ -156,6 +156,15 @@ TL_GLUE_KERNEL copy_flat(const tl_flat_copy copy) {
   }
 }
 
+TL_GLUE_KERNEL fill_flat(const tl_flat_fill fill) {
+  const uint32_t low = fill.pattern, high = fill.pattern >> 32;
+#pragma unroll
+  for (int turn = 0; turn < AT_ONCE; turn++) {
+    const int64_t start = chunk_number(turn) * CHUNK;
+    if (start < fill.bytes) store_chunk(fill.to + start, {low, high, low, high}, 0, within_chunk(fill.bytes - start));
+  }
+}
+
 TL_GLUE_KERNEL copy_rows(const __grid_constant__ tl_row_copy copy) {
   RowChunk chunks[AT_ONCE];
 #pragma unroll

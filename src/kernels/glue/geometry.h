@@ -18,6 +18,13 @@ typedef struct {
   int64_t bytes;
 } tl_flat_copy;
 
+// `to` is aligned to a chunk, and `pattern` is the value, repeated.
+typedef struct {
+  char* to;
+  int64_t bytes;
+  uint64_t pattern;
+} tl_flat_fill;
+
 // The walk's operands are the destination and the source, both contiguous along its first axis.
 typedef struct {
   tl_walk walk;

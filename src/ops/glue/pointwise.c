@@ -49,6 +49,24 @@ static int copy_transposed(tl_walk walk) {
   return tl_glue_launch("glue/copy", kernel, matrices * tiles * TL_GLUE_THREADS, &walk);
 }
 
+static bool is_flat_fill(const tl_pointwise_problem* problem) {
+  const tl_walk* walk = &problem->walk;
+  const tl_walk_operand* out = &walk->operands[0];
+  return problem->op == TL_POINTWISE_COPY && !walk->operands[1].data && out->dtype != TL_EXPECTED && walk->rank == 1 &&
+         out->strides[0] == 1 && rows_are_aligned(walk, out);
+}
+
+static int fill_flat(const tl_pointwise_problem* problem) {
+  const tl_walk_operand* out = &problem->walk.operands[0];
+  const int size = tl_dtype_size(out->dtype);
+  _Alignas(tl_expected) char element[sizeof(tl_expected)];  // room for any dtype
+  tl_put(element, out->dtype, 0, problem->scalar, 0);
+  tl_flat_fill fill = {out->data, problem->walk.count * size, 0};
+  for (int at = 0; at < (int)sizeof fill.pattern; at += size) memcpy((char*)&fill.pattern + at, element, (size_t)size);
+  return tl_glue_launch("glue/copy", "fill_flat",
+                        tl_pieces(fill.bytes, (int64_t)TL_COPY_CHUNK * TL_COPY_CHUNKS_AT_ONCE), &fill);
+}
+
 // A fill is rounded here, once. Arithmetic rounds its scalar to f32, so that must not overflow or vanish.
 static bool prepare_scalar(tl_pointwise_problem* problem) {
   if (problem->op == TL_POINTWISE_COPY) {
@@ -63,6 +81,7 @@ static bool prepare_scalar(tl_pointwise_problem* problem) {
 
 static int run_on_gpu(tl_pointwise_problem* problem, bool reference) {
   const tl_walk* walk = &problem->walk;
+  if (!reference && is_flat_fill(problem)) return fill_flat(problem);
   if (!reference && tl_moves_bits(problem)) {
     if (has_contiguous_rows(walk)) return copy_rows(walk);
     if (transposed_axis(walk)) return copy_transposed(*walk);
