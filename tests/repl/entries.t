@@ -87,7 +87,7 @@ test("help finds methods, objects, namespaces and pages", function()
     ["help(T.layout)"] = "T.layout.fixed",
     ["help(T.layout.fixed)"] = "local_blocks",
     ["help 'raises'"] = "test.raises(",
-    ["help 'test'"] = "test.needs_gpu(",
+    ["help 'test.md'"] = "test.needs_gpu(",
   } do
     contains(printed(entry), part)
   end
