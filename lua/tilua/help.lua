@@ -71,13 +71,25 @@ end
 ---@return string
 local function last_part(name) return name:match "[%w_]*$" end
 
+---The first section whose text has the name as code: a chain's step, say, or an option.
+---@param name string
+---@return string?
+local function mention(name)
+  for _, pattern in ipairs { "`%w*:" .. name .. "%(", "`" .. name .. "[`( ]" } do
+    for _, section in ipairs(manual.sections) do
+      if section.text:find(pattern) then return plain(section.text) end
+    end
+  end
+end
+
 ---@param query string
 ---@return string?
 local function by_name(query)
   return sections(function(name) return name == query or name == "T." .. query end)
     or page((query:gsub("%.md$", "")))
-    or sections(function(name) return last_part(name) == last_part(query) end)
     or sections(function(name) return name:find("T." .. query:gsub("^T%.", "") .. ".", 1, true) end)
+    or sections(function(name) return last_part(name) == last_part(query) end)
+    or last_part(query) ~= "" and mention(last_part(query)) or nil
 end
 
 ---The key under which one of tilua's tables, or a table inside one, holds the value.
@@ -100,6 +112,7 @@ end
 ---@return string?
 local function by_value(value)
   if value == T then return index() end
+  if key_of(value, T.math, 0) then return by_name "T.math" end
   local meta = getmetatable(value)
   local name = key_of(value, T, 0) or type(meta) == "table" and meta.__name or key_of(value, package.loaded, 2)
   return name and by_name(name)

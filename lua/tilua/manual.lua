@@ -4,7 +4,7 @@ local native = require "tilua.native"
 
 ---@class ManualSection
 ---@field names string[] such as "T.gemm" and "t:slice"
----@field signatures string[] the code span of each name
+---@field methods string[] those that the rows of its tables describe, such as a chain's steps
 ---@field text string Markdown, with the heading
 
 ---@class ManualPage
@@ -17,15 +17,19 @@ local manual = {}
 ---@param heading string
 ---@return ManualSection
 local function new_section(heading)
-  local section = { names = {}, signatures = {}, text = "" }
+  local section = { names = {}, methods = {}, text = "" }
   for span in heading:gmatch "`(.-)`" do
     local name = span:match "^[%w_]*[.:][%w_.]+" or span:match "^([%w_]+)%("
-    if name then
-      table.insert(section.names, name)
-      table.insert(section.signatures, span)
-    end
+    if name then table.insert(section.names, name) end
   end
   return section
+end
+
+---@param section ManualSection
+---@param line string
+local function add_line(section, line)
+  section.text = section.text .. line
+  for method in (line:match "^|([^|]*)" or ""):gmatch "`%w*:([%w_]+)%(" do table.insert(section.methods, method) end
 end
 
 ---@param text string
@@ -38,7 +42,7 @@ local function split(text)
       section = line:find "^### " and new_section(line) or nil
       sections[#sections + 1] = section
     end
-    if section then section.text = section.text .. line end
+    if section then add_line(section, line) end
   end
   return sections
 end
@@ -61,6 +65,7 @@ end
 function manual.members(separators)
   local names = {}
   for _, section in ipairs(manual.sections) do
+    for _, method in ipairs(section.methods) do names[#names + 1] = method end
     for _, name in ipairs(section.names) do
       if not name:find "^T%." then names[#names + 1] = name:match("[" .. (separators or ".:") .. "]([%w_]+)$") end
     end

@@ -30,9 +30,9 @@ local NEGATIVE_ZERO = -1 / math.huge -- adding it changes nothing, not even the 
 ---@field [integer] ChainStep
 local methods = {}
 
-local Chain = { __name = "chain", methods = methods }
+local Chain = { __name = "chain" }
 
-local chain = {}
+local chain = { methods = methods } -- where help() finds them
 
 ---@param x any
 ---@return boolean
