@@ -25,6 +25,9 @@ refused("a table of a huge tensor", "T.empty({2^27}):table()", "the limit is 2^2
 refused("a table of many empty rows", "T.empty({2^40, 0}):table()", "the limit is 2^26")
 refused("lists that share their rows", "local t = 1; for _ = 1, 8 do t = {t, t, t, t, t, t, t, t, t, t, t, t} end; "
   .. "T.tensor(t)", "the limit is 2^26")
+refused("a product", "T.gemm(T.empty {2^31, 0}, T.empty {0, 0})", "at most 2^30")
+refused("a chain", "local c = T.chain(); for _ = 1, 1e9 do c = c:relu() end", "at most 24 steps")
+refused("a map", "T.chain():map(function(x) for _ = 1, 1e9 do x = x * x + 1 end return x end)", "128")
 refused("a layout's side", "T.layout.sliding_window {seq = 2^40}", "the limit is 16777216")
 refused("a layout's blocks", "T.layout.random {rows = 2^24, cols = 2^24, density = 0.5}", "134217728 blocks")
 refused("a dense layout's blocks", "T.layout.dense {seq = 2^24}", "134217728 blocks")
