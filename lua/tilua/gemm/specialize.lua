@@ -11,7 +11,7 @@ local EXPRESSIONS = {
   rsqrt = "rsqrtf(%s)", tanh = "hyperbolic_tangent(%s).value", erf = "erff(%s)", sigmoid = "logistic(%s * -kLog2E)",
   add = "%s + %s", subtract = "%s - %s", multiply = "%s * %s", divide = "fast_quotient(%s, %s)", pow = "powf(%s, %s)",
   min = "min_nan(%s, %s)", max = "max_nan(%s, %s)", lt = "%s < %s", le = "%s <= %s", eq = "%s == %s", ne = "%s != %s",
-  where = "%s != 0 ? %s : %s",
+  where = "either(%s != 0, %s, %s)",
 }
 
 local specialize = {}

@@ -10,6 +10,13 @@ struct Sloped {
   float value, slope;
 };
 
+// Unlike ?:, this never becomes a branch. One that lanes take differently would cost the whole chain its uniform
+// registers.
+TL_DEVICE float either(bool condition, float yes, float no) {
+  asm("{.reg .pred p; setp.ne.b32 p, %2, 0; selp.f32 %0, %0, %1, p;}" : "+f"(yes) : "f"(no), "r"(int(condition)));
+  return yes;
+}
+
 // The logistic function of t, given -t log2(e), so that callers can fold that factor into their own.
 TL_DEVICE float logistic(float exponent) { return fast_reciprocal(1.f + fast_exp2(exponent)); }
 
@@ -39,7 +46,7 @@ TL_DEVICE Sloped gelu_erf(float x) {
 // Near 0, where 2 σ(2x) - 1 cancels, the Taylor series takes over.
 TL_DEVICE Sloped hyperbolic_tangent(float x) {
   const float square = x * x, series = fmaf(x * square, fmaf(square, 2.f / 15, -1.f / 3), x);
-  const float t = fabsf(x) < 0.15f ? series : fmaf(2.f, logistic(x * (-2.f * kLog2E)), -1.f);
+  const float t = either(fabsf(x) < 0.15f, series, fmaf(2.f, logistic(x * (-2.f * kLog2E)), -1.f));
   return {t, fmaf(-t, t, 1.f)};
 }
 

@@ -60,7 +60,6 @@ TL_DEVICE void store_gradient(Acc& acc, const Patch& patch, const tl_step* steps
     return Window{w.row, w.col << widen, w.rows, w.cols << widen};
   };
   const auto use = [&](int i, uint32_t slab) {
-    if (window_at(i, 0).empty()) return;
     const uint32_t post = patch.slabs + 2 * TL_SLAB_BYTES;
 #pragma unroll 1
     for (int col = 0; col < x_cols; col += kRunCols) {
@@ -77,12 +76,12 @@ TL_DEVICE void store_gradient(Acc& acc, const Patch& patch, const tl_step* steps
       });
     }
     __syncwarp();
-    const bool post_waits = widening && i % 2 == 0 && window_at(i, 0, 2).cols > x_cols;
-#pragma unroll 1
-    for (int is_gradient = post_waits; is_gradient < 2; is_gradient++) {
-      const Window window = is_gradient ? window_at(i, widening) : window_at(i & ~widening, 0, 1 + widening);
-      flush({patch, steps[1 + is_gradient].operand, window, is_gradient ? slab : post, dtype});
-    }
+    const Window both = window_at(i & ~widening, 0, 1 + widening);
+    const int first = (i & widening) * x_cols;
+    const Window own = {both.row, (both.col + first) << widening, both.rows,
+                        min(both.cols - first, x_cols) << widening};
+    if (i & 1 || !widening) flush({patch, steps[1].operand, both, post, dtype});
+    flush({patch, steps[2].operand, own, slab, dtype});
   };
   stream_slabs(
       patch, pre, dtype, slab_count<Acc>(dtype) << widening, [&](int i) { return window_at(i, widening); }, use);

@@ -111,7 +111,7 @@ TL_DEVICE void fetch_elements(const Transfer& t) {
 
 // Starts filling a slab, as one group of asynchronous copies. The slab's dtype is the matrix's, or f32.
 TL_DEVICE void fetch(const Transfer& t) {
-  const auto copy = [](const char* global, uint32_t shared) { copy_async(shared, global); };
+  const auto copy = [](const char* global, uint32_t shared) { copy_async_streaming(shared, global); };
   if (__builtin_expect(t.plain(), 1)) {
     t.each_unit<true>(copy);
   } else if (t.units_run_across()) {

@@ -100,8 +100,6 @@ TL_DEVICE void compute_tile(const tl_hopper_params& p, Ring place, Ring& ring, i
   const uint32_t slabs = shared_address(&control()) - (warp + 1) * p.common.slabs * TL_SLAB_BYTES;
   const Patch patch = {p.common, tile, first_row + warp % 4 * TL_SLAB_ROWS, 0, 64, slabs};
   prefetch_operands<Acc>(patch);
-  if (p.staged_rows) place.wait_until_full(control().rows_full);
-  __syncwarp();
   Acc acc;
   if (__all_sync(kAllLanes, steps > 0 && tile.row + first_row < tile.row_end && tile.col < tile.col_end)) {
     multiply(p, acc, ring, steps, first_row, turn);
@@ -109,6 +107,8 @@ TL_DEVICE void compute_tile(const tl_hopper_params& p, Ring place, Ring& ring, i
     sit_out(p, ring, steps, turn);
     acc.each([](float& x) { x = 0.f; });
   }
+  if (p.staged_rows) place.wait_until_full(control().rows_full);
+  __syncwarp();
   finish(acc, patch, HopperSteps{p, place.slot});
 }
 

@@ -84,6 +84,11 @@ TL_DEVICE void copy_async(uint32_t to, const void* from, int bytes = kUnitBytes)
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
 }
 
+// For a stream along a row: a miss also brings the neighbouring line into L2.
+TL_DEVICE void copy_async_streaming(uint32_t to, const void* from) {
+  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+}
+
 TL_DEVICE void copy_async_if(bool wanted, uint32_t to, const void* from) {
   asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16;}" ::"r"(to),
                "l"(from), "r"(int(wanted))
