@@ -64,6 +64,10 @@ function device.describe()
   return { device = ffi.string(info.name), driver = ("%d.%d"):format(version / 1000, version % 1000 / 10) }
 end
 
+---Wall-clock seconds since some fixed moment.
+---@return number
+function device.clock() return C.tl_seconds() end
+
 function device.synchronize() native.check(C.tl_gpu_synchronize(), "synchronize") end
 
 return device

@@ -25,7 +25,7 @@ export("tilua.random", "randn", "rand", "randint", "seed")
 export_as("index_add", "tilua.glue.index_add")
 export("tilua.files", "load", "save", "contents")
 export("tilua.storage", "memory")
-export("tilua.device", "synchronize")
+export("tilua.device", "synchronize", "clock")
 export_as("device", "tilua.device", "default")
 
 -- Products and chains
