@@ -38,6 +38,8 @@ TL_SHARED tl_expected tl_comparison_of(tl_node_kind kind, tl_expected a, tl_expe
 TL_SHARED tl_expected tl_choice_of(tl_expected condition, tl_expected yes, tl_expected no) {
   const tl_expected chosen = condition.value != 0 ? yes : no;
   if (condition.slack == 0 || condition.slack < fabs(condition.value)) return chosen;
+  const tl_expected anything = {chosen.value, INFINITY};
+  if (!isfinite(chosen.value) && yes.value != no.value) return anything;
   return tl_within(chosen.value, fabs(yes.value - no.value) + yes.slack + no.slack);
 }
 

@@ -109,3 +109,25 @@ test("a map runs after a split, on a sparse result, and alone", function()
   test.checks(function() return T.gemm(x, y, { epilogue = silu, layout = L }) end)
   test.close(T.apply(a, silu), T.apply(a, chain:silu()))
 end)
+
+test("what a trace cannot record is refused, not dropped", function()
+  local function refused(text, f) test.raises(function() chain:map(f) end, text) end
+  refused("cannot branch", function(x) return x == 0 and 1 or x end)
+  refused("cannot branch", function(x) return 0 ~= x and 1 / x or 0 end)
+  refused("T.math.max: takes 2 arguments, got 3", function(x) return M.max(x, 0, 7) end)
+  refused("T.math.gt: takes 2 arguments, got 3", function(x) return M.gt(x, 0, 7) end)
+  refused("there is no %", function(x) return x % 2 end)
+  refused('has no "abs"; use T.math', function(x) return x:abs() end)
+  local function optional(x, v) return v == nil and 2LL * x or x * v end
+  test.equal({ value(optional, 3), value(optional, 3, 5) }, { 6, 15 })
+end)
+
+test("a check lets a condition that f32 cannot decide go either way, even if one side is infinite", function()
+  local masked = chain:add(2 ^ -30):map(function(x) return M.where(M.gt(x, 1), -math.huge, x) end)
+  local call
+  require("tilua.dispatch").under(function(seen) call = seen end, T.apply, T.tensor { 1, 2 }, masked)
+  local judge = require "tilua.modes.judge"
+  local expected = judge.expectations(call, "portable")[1]
+  test.ok(judge.tensors(T.tensor { 1, -math.huge }, expected, { rounds = true }).ok, "f32 rounds 1 + 2^-30 to 1")
+  test.ok(not judge.tensors(T.tensor { 1, 2 }, expected, { rounds = true }).ok, "2 is clearly above 1")
+end)

@@ -27,13 +27,15 @@ Map.__index = Map
 
 ---@class Traced
 ---@field index integer
----@field nodes Node[]
+---@field serial integer of the trace that made it
 
 local trace = {}
 
-local Traced = { __name = "traced value" }
+-- Traced values are C structs: unlike for a table, Lua asks their metamethods even about `x == 0`.
+local Traced, Value = {}, ffi.typeof "struct { int32_t index, serial; }"
 
-local nodes ---@type Node[]? of the function being traced
+local nodes ---@type { serial: integer, [integer]: Node }? of the function being traced
+local traces = 0
 
 ---@param node Node
 ---@return Traced
@@ -41,16 +43,16 @@ local function record(node)
   local list = assert(nodes)
   if #list == C.TL_MAX_NODES then errors.raise("map: a function has at most %d operations and constants", #list) end
   list[#list + 1] = node
-  return setmetatable({ index = #list - 1, nodes = list }, Traced)
+  return Value(#list - 1, list.serial) --[[@as Traced]]
 end
 
 ---@param op string
 ---@param value any
 ---@return integer
 local function index_of(op, value)
-  if not nodes then errors.raise("%s: works only inside a function given to :map", op) end
+  if not nodes then return errors.raise("%s: works only inside a function given to :map", op) --[[@as integer]] end
   if shape.number(value) then return record { kind = "constant", constant = shape.number(value) }.index end
-  if getmetatable(value) == Traced and value.nodes == nodes then return value.index end
+  if ffi.istype(Value, value) and value.serial == nodes.serial then return value.index end
   local hint = type(value) == "boolean" and "; for a condition use T.math.lt, le, gt, ge, eq or ne, with T.math.where"
     or tensor.is(value) and "; pass tensors to :map, after the function" or ""
   errors.raise("%s: expected a number or a value of this map, got %s%s", op, errors.describe(value), hint)
@@ -64,7 +66,8 @@ end
 local function operation(kind, count, op)
   op = op or ("T.math." .. kind)
   return function(...)
-    local node = { kind = kind }
+    local node, given = { kind = kind }, select("#", ...)
+    if given > count then errors.raise("%s: takes %d argument%s, got %d", op, count, count > 1 and "s" or "", given) end
     for i = 1, count do node[i] = index_of(op, (select(i, ...))) end
     return record(node)
   end
@@ -76,27 +79,37 @@ end
 
 Traced.__add, Traced.__sub = operation("add", 2, "map"), operation("subtract", 2, "map")
 Traced.__mul, Traced.__div = operation("multiply", 2, "map"), operation("divide", 2, "map")
-Traced.__unm = operation("negate", 1, "map")
-Traced.__lt, Traced.__le, Traced.__eq = refuse_branch, refuse_branch, refuse_branch
+Traced.__lt, Traced.__le = refuse_branch, refuse_branch
 
-local power = operation("pow", 2, "map")
+local negate, power = operation("negate", 1, "map"), operation("pow", 2, "map")
+
+function Traced.__unm(a) return negate(a) end
+function Traced.__eq(a, b) return type(a) ~= "nil" and type(b) ~= "nil" and refuse_branch() end
+function Traced.__mod() errors.raise "map: there is no %% for traced values; they have + - * / ^ and T.math" end
+function Traced.__index(_, name) errors.raise("map: a traced value has no %s; use T.math", errors.describe(name)) end
+function Traced.__tostring() return "a traced value" end
 
 ---Small whole exponents become multiplications.
 ---@param base Traced|number
 ---@param exponent Traced|number
 ---@return Traced
 function Traced.__pow(base, exponent)
-  if exponent == 1 then return base --[[@as Traced]] end
-  if exponent == 2 or exponent == 3 or exponent == 4 then return Traced.__mul(base ^ (exponent - 1), base) end
+  local n = shape.number(exponent)
+  if n == 1 then return base --[[@as Traced]] end
+  if n == 2 or n == 3 or n == 4 then return Traced.__mul(base ^ (n - 1), base) end
   return power(base, exponent)
 end
+
+ffi.metatype(Value, Traced)
 
 ---@type table<string, function>
 trace.math = { where = operation("where", 3) }
 for kind in ("abs exp log sqrt rsqrt tanh erf sigmoid"):gmatch "%S+" do trace.math[kind] = operation(kind, 1) end
 for kind in ("min max lt le eq ne"):gmatch "%S+" do trace.math[kind] = operation(kind, 2) end
-function trace.math.gt(a, b) return trace.math.lt(b, a) end
-function trace.math.ge(a, b) return trace.math.le(b, a) end
+for name, kind in pairs { gt = "lt", ge = "le" } do
+  local mirrored = operation(kind, 2, "T.math." .. name)
+  trace.math[name] = function(a, b, ...) return mirrored(b, a, ...) end
+end
 
 setmetatable(trace.math, { __index = function(functions, name)
   if not nodes then return nil end
@@ -106,7 +119,7 @@ setmetatable(trace.math, { __index = function(functions, name)
   options.choice("T.math", "the function", name, known)
 end })
 
----Lua asks no metamethod before `if x then`, or for `x == 0`; what is left to see is that a condition went unused.
+---Lua asks no metamethod before `if x then`; what is left to see is that a condition went unused.
 ---@param list Node[]
 ---@param result integer
 local function refuse_unused_conditions(list, result)
@@ -132,13 +145,13 @@ end
 ---@param arguments integer how many follow x
 ---@return Map
 function trace.run(f, arguments)
-  local list, outer = {}, nodes
+  traces = traces + 1
+  local list, outer = { serial = traces }, nodes
   nodes = list
   local ok, result = pcall(call_traced, f, arguments)
   nodes = outer
   if not ok then
-    if tostring(result):find "attempt to compare" then refuse_branch() end
-    if tostring(result):find "number expected, got table" then
+    if tostring(result):find "number expected, got cdata" then
       errors.raise("map: Lua's math functions cannot take a traced value; use T.math's, and T.math.where to choose "
         .. "(%s)", result)
     end
