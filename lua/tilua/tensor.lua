@@ -110,6 +110,15 @@ function tensor.view(t, dims, steps, offset)
   }, Tensor)
 end
 
+---Gives up a new view's share of the memory, so that freeing the other tensor of the two releases it at once. One of
+---them must stay inside the op that made the view.
+---@param view Tensor
+---@return Tensor view
+function tensor.borrowed(view)
+  storage.leave(view.storage)
+  return view
+end
+
 ---Ends this tensor. Its memory goes when no other view needs it.
 ---@param t Tensor
 function methods.free(t)

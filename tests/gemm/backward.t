@@ -52,3 +52,35 @@ test("mistakes", function()
   test.raises(function() T.gemm_backward(T.ones({ 5, 3 }, "f16"), a, b) end, "one dtype")
   test.raises(function() T.gemm_backward(T.ones { 5, 3 }, a, b, { gather = { 0 } }) end, 'unknown option "gather"')
 end)
+
+test("mistakes in options are told in the caller's terms", function()
+  local a, b, grad = T.ones { 4, 8 }, T.ones { 8, 6 }, T.ones { 2, 4, 6 }
+  local function refused(text, o)
+    test.raises(function() T.gemm_backward(grad, a, b, o) end, "gemm_backward: " .. text)
+  end
+  refused('dtype is "i32"', { k_offsets = { 0, 3, 8 }, dtype = "i32" })
+  refused("position 2 of k_offsets is 7", { k_offsets = { 0, 3, 7 } })
+  refused("grad is (2, 4, 6), which is not the shape", { k_offsets = { 0, 3, 5, 8 } })
+  refused("a is (4, 8) and b is (8, 6); with m_offsets", { m_offsets = { 0, 4 } })
+  refused("k_offsets must be a list or a tensor", { k_offsets = false })
+end)
+
+local L = T.layout.from_strings({ "10", "11" }, { block = 16 })
+
+test("a sparse operand with no batches keeps its heads", function()
+  local s = T.sparse(T.ones { 0, L.nnz, 16, 16 }, L)
+  test.equal(T.gemm_backward(T.ones { 0, 3, 32, 8 }, s, T.ones { 3, 32, 8 }).shape, s.shape)
+end)
+
+test("freeing the operands and the gradients releases their memory at once", function()
+  local function dense() return T.ones { 32, 32 } end
+  local function blocks() return T.sparse(T.ones { 1, L.nnz, 16, 16 }, L) end
+  for _, case in ipairs { { dense(), dense(), dense() }, { blocks(), dense(), dense() }, { dense(), blocks(), dense() },
+    { T.ones { 1, 32, 32 }, dense(), dense(), { k_offsets = { 0, 32 } } } } do
+    for _, x in ipairs { case[1], case[2], case[3], T.gemm_backward(unpack(case)) } do
+      local memory = (x.values or x).storage
+      x:free()
+      test.equal(memory.users, 0)
+    end
+  end
+end)

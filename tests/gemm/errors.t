@@ -50,6 +50,8 @@ test("destinations", function()
   refused("overlaps another destination", T.gemm, a, b, { out = out, epilogue = chain:keep(out) })
   refused("without being it", T.gemm, a, b, { out = out, epilogue = chain:add(out:slice { 0, 1 }) })
   refused("has kept a value in", T.gemm, a, b, { epilogue = chain:keep(out):add(out) })
+  refused("out overlaps the bias", T.gemm, a, T.ones { 4, 8, 6 },
+    { out = out, epilogue = chain:bias(out), m_offsets = { 0, 4, 4, 4, 4 } })
   test.equal(out, T.ones { 4, 6 })
 end)
 
@@ -98,6 +100,7 @@ test("positions", function()
   refused("position 1 of gather is 0.5", T.gemm, a, b, { gather = { 0, 0.5 } })
   refused("must be i32 or i64", T.gemm, a, b, { gather = T.zeros { 2 } })
   refused("must be a list or a tensor", T.gemm, a, b, { gather = 3 })
+  refused("gather picks from at most 2^30", T.gemm, T.ones { 2 ^ 32, 0 }, T.ones { 0, 6 }, { gather = { 2 ^ 31 } })
 end)
 
 test("positions are validated again once they change", function()

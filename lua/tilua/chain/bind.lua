@@ -103,7 +103,9 @@ local function bind_bias(binder, v, bound)
   if #v.dims == 1 and v.dims[1] == width then return bind_operand(binder, "the bias", v, v.dims, bound) end
   local dims = shape.copy(batch)
   dims[#batch + 1] = width
-  if #batch > 1 and #v.dims == 2 and v.dims[1] == shape.count(batch) and v.dims[2] == width then v = v:reshape(dims) end
+  if #batch > 1 and #v.dims == 2 and v.dims[1] == shape.count(batch) and v.dims[2] == width then
+    v = tensor.borrowed(tensor.expect(binder.name, "the bias", v):reshape(dims))
+  end
   if v.dims[#v.dims] ~= width or not broadcasts(v.dims, dims) then
     errors.raise("%s: the bias has the shape %s; it must be (%d)%s", binder.name, shape.format(v.dims), width,
       #batch > 0 and (", or %s for one row a batch or group"):format(shape.format(dims)) or "")
@@ -130,6 +132,17 @@ local function given_destination(binder, name, x, dims)
   return t
 end
 
+---Whether an input is a bias with a row for each group: those rows do not line up with the result's.
+---@param call GemmCall
+---@param place integer
+---@return boolean
+local function is_group_bias(call, place)
+  for _, step in ipairs(call.steps) do
+    if step.input == place then return call.shape == "m_groups" and step.per_batch == true end
+  end
+  return false
+end
+
 ---A destination may be the very matrix that an earlier step has read. Any other overlap would depend on timing.
 ---@param binder Binder
 ---@param name string
@@ -137,10 +150,10 @@ end
 local function refuse_overlaps(binder, name, t)
   local call = binder.call
   for i, input in ipairs(call.inputs) do
-    if tensor.overlaps(t, input) and (i <= call.factors or not tensor.same(t, input)) then
-      local other = i > call.factors and "an operand of the chain, without being it" or i == 1 and "a" or "b"
-      errors.raise("%s: %s overlaps %s; write to another tensor", binder.name, name, other)
-    end
+    local other = tensor.overlaps(t, input) and (i <= call.factors and (i == 1 and "a" or "b")
+      or not tensor.same(t, input) and "an operand of the chain, without being it"
+      or is_group_bias(call, i) and "the bias")
+    if other then errors.raise("%s: %s overlaps %s; write to another tensor", binder.name, name, other) end
   end
   for _, output in pairs(call.outputs) do
     if tensor.overlaps(t, output) then errors.raise("%s: %s overlaps another destination", binder.name, name) end

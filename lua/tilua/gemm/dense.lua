@@ -3,6 +3,8 @@ local errors = require "tilua.errors"
 local positions = require "tilua.gemm.positions"
 local shape = require "tilua.shape"
 
+local MOST_GATHERED = 2 ^ 30 -- positions are held in 32 bits
+
 ---@param op string
 ---@param a Tensor
 ---@param b Tensor
@@ -67,6 +69,7 @@ return function(call, a, b, o)
   call.m, call.k, call.n = a.dims[#a.dims - 1], a.dims[#a.dims], b.dims[#b.dims]
   if o.gather ~= nil then
     local axis = o.k_offsets ~= nil and "k" or "m"
+    if call[axis] > MOST_GATHERED then refuse(op, a, b, "gather picks from at most 2^30 rows or columns") end
     call.gathered_lines, call.gather = call[axis], positions.gather(op, "gather", o.gather, call[axis])
     call[axis] = #call.gather.list
   end
