@@ -87,7 +87,8 @@ add("symmetric", CUBE, { ratio = 1.5 }, symmetric)
 add("symmetric", { 8192, 8192, 8192 }, { ratio = 1.8 }, symmetric)
 
 add("portable backend", CUBE, { ratio = 0.5 }, function(x, w)
-  return { ours = function() return T.with({ backend = "portable" }, T.gemm, x, w) end, peer = plain(x, w).peer }
+  local o = { backend = x.device == "gpu" and "portable" or nil }
+  return { ours = function() return T.gemm(x, w, o) end, peer = plain(x, w).peer }
 end)
 
 add("map against built-in silu,", SHORT, { ratio = 1 / 1.03 }, function(x, w)

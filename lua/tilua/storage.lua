@@ -26,6 +26,10 @@ local storage = {}
 ---@field transfer? fun(op: string, direction: "read"|"write") runs before the host touches a user's tensor
 storage.hooks = {}
 
+-- The collector runs each time the heap doubles. On a heap as small as a script's, that would be a third of what an op
+-- call costs the host.
+storage.ballast = ffi.new("char[?]", 4 * 2 ^ 20)
+
 local serial = 0
 local least_allowance = 256 * 2 ^ 20
 local allowance = least_allowance -- the bytes that may be allocated before the next collection

@@ -85,6 +85,16 @@ local function swizzle_for(t, c)
   return 2 ^ math.floor(math.log(math.max(rows, 1), 2) + 0.5)
 end
 
+---Drawing tiles evens out both their lengths and the multiprocessors' speeds, but short tiles would wait for the draw.
+---@param t Traits
+---@param c Config
+---@return string
+local function scheduler_for(t, c)
+  local cells, steps = cost.work(t, c)
+  local varies = cost.uneven(t) or cells > 4 * cost.slots(t, c)
+  return (t.shape == "sparse_a" or varies and steps >= 8) and "dynamic" or "static"
+end
+
 ---Calls `offer` with each config, legal or not, that has the wanted fields.
 ---@param t Traits
 ---@param tile table
@@ -97,7 +107,7 @@ local function each_with_tile(t, tile, wanted, offer)
         local c = copy(tile)
         c.cluster_m, c.cluster_n, c.swap_ab = cluster_m, cluster_n, swap_ab
         c.swizzle = wanted.swizzle or swizzle_for(t, c)
-        c.scheduler = wanted.scheduler or cost.uneven(t) and "dynamic" or "static"
+        c.scheduler = wanted.scheduler or scheduler_for(t, c)
         for _, splits in ipairs(wanted.split_k and { wanted.split_k } or splits_for(t, c)) do
           c = copy(c)
           c.split_k = splits

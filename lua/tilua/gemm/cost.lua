@@ -1,6 +1,5 @@
--- A model of a product's time, in cycles, by which the heuristic ranks configs. Its constants were fitted on an H100.
-local schedule = require "tilua.gemm.schedule"
-
+-- A model of a product's time, by which the heuristic ranks configs. Its constants were fitted to timings of some 1000
+-- configs of 55 products on an H100, so they are effective values, not the hardware's.
 ---What the choice of a config depends on. A sparse B counts as the transposed product.
 ---@class Traits
 ---@field shape Shape
@@ -17,11 +16,18 @@ local schedule = require "tilua.gemm.schedule"
 ---@field stored_bytes? number of one batch of the sparse tensor
 
 local MACS_PER_CYCLE = 2048 -- of one multiprocessor's tensor cores
-local SM_BYTES, L2_BYTES, MEMORY_BYTES = 56, 4400, 1650 -- a cycle: into one multiprocessor, out of L2, out of memory
-local TILE_CYCLES, MERGE_CYCLES = 500, 5000
+local SM_BYTES, L2_BYTES, MEMORY_BYTES = 72, 7000, 1800 -- a cycle: into one multiprocessor, out of L2, out of memory
+local L2_TOLL = 0.005 -- cycles a byte, even below that limit: moving data takes power from the tensor cores
+local SCATTER = 4 -- how much more a sparse product's loads cost, since neighbouring blocks do not ask for the same
+local LEAST_STEP, CLUSTER_CYCLES = 285, 80
+local MERGE_CYCLES, PARTIAL_BYTES = 5000, 600
+local SWAP_COST = 1.05
 
----What a warpgroup's tile loses to reading shared memory.
-local EFFICIENCY = { [64] = 0.6, [128] = 0.88, [192] = 1, [256] = 1 }
+---A chain's cycles for each of Traits.chain_cycles: run by two warpgroups, by one, and by one beside the other's wgmmas.
+local CHAIN_SHARED, CHAIN_ALONE, CHAIN_OVERLAPPED = 0.66, 1.1, 1.85
+
+---What is left of the tensor cores' speed when a warpgroup of this tile must read shared memory so often.
+local EFFICIENCY = { [64] = { [64] = 0.65, [128] = 0.73, [256] = 1 }, [128] = { [128] = 0.96, [192] = 1 } }
 
 local cost = {}
 
@@ -79,10 +85,10 @@ function cost.slots(t, c)
   return max(math.floor(t.sms * (blocks == 4 and 0.91 or 1) / blocks), 1)
 end
 
----Whether tiles differ in length, so that they are better drawn than dealt.
+---Whether tiles differ in length or in width.
 ---@param t Traits
 ---@return boolean
-function cost.uneven(t) return t.shape == "k_groups" or t.shape == "m_groups" or t.shape == "sparse_a" end
+function cost.uneven(t) return t.shape ~= "dense" and t.shape ~= "triangle" end
 
 ---@param t Traits
 ---@param c Config
@@ -90,29 +96,35 @@ function cost.uneven(t) return t.shape == "k_groups" or t.shape == "m_groups" or
 ---@return number
 local function step_cycles(t, c, blocks)
   local rows, cols = min(c.tile_m, c.swap_ab and t.n or t.m), min(c.tile_n, c.swap_ab and t.m or t.n)
-  local tensor_cores = c.tile_m * c.tile_n * 64 / MACS_PER_CYCLE / EFFICIENCY[c.tile_n]
-  local from_l2 = (rows / c.cluster_n + cols / c.cluster_m) * 128
-  return max(tensor_cores, (rows + cols) * 128 / SM_BYTES, from_l2 * blocks / L2_BYTES) + from_l2 / 2000
+  local efficiency = EFFICIENCY[c.pingpong and c.tile_m or c.tile_m / 2][c.tile_n]
+  local from_l2 = (rows / c.cluster_n + cols / c.cluster_m) * 128 * blocks * (t.bands and SCATTER or 1)
+  local tensor_cores = c.tile_m * c.tile_n * 64 / MACS_PER_CYCLE / efficiency
+  return max(tensor_cores, LEAST_STEP, (rows + cols) * 128 / SM_BYTES, from_l2 / L2_BYTES) + from_l2 / t.sms * L2_TOLL
+end
+
+---The time that the multiprocessors need, if memory keeps up.
+---@param t Traits
+---@param c Config
+---@return number
+local function busy_cycles(t, c)
+  local cells, steps = cost.work(t, c)
+  local slots, jobs = cost.slots(t, c), cells * c.split_k
+  local waves = cost.uneven(t) and max(jobs / slots + 0.3, 1) or ceil(jobs / slots)
+  local main = ceil(steps / c.split_k) * step_cycles(t, c, min(jobs, slots) * c.cluster_m * c.cluster_n)
+  local chain = c.tile_m * c.tile_n / 128 * (c.split_k > 1 and 10 or t.chain_cycles)
+  if not c.pingpong then return waves * (main + chain * CHAIN_SHARED) end
+  return waves * max(main, (main + chain * CHAIN_OVERLAPPED) / 2) + chain * CHAIN_ALONE
 end
 
 ---@param t Traits
 ---@param c Config
 ---@return number
 function cost.cycles(t, c)
-  local cells, steps = cost.work(t, c)
-  local slots, jobs = cost.slots(t, c), cells * c.split_k
-  local waves = cost.uneven(t) and max(jobs / slots + 0.3, 1) or ceil(jobs / slots)
-  local main = ceil(steps / c.split_k) * step_cycles(t, c, min(jobs, slots) * c.cluster_m * c.cluster_n)
-  if t.shape == "sparse_a" then
-    local most = schedule.most_steps(cells * steps * c.cluster_n, t.sms)
-    main = min(steps, most) * main / max(ceil(steps), 1)
-    waves = waves * max(steps / most, 1)
-  end
-  local epilogue = TILE_CYCLES + c.tile_m * c.tile_n / 128 * t.chain_cycles * (c.pingpong and 1 or 0.6)
-  local busy = c.pingpong and waves * max(main, (main + epilogue) / 2) + epilogue or waves * (main + epilogue)
-  local reading = t.block and 0 or (t.m + t.n) * t.k * 2 * (t.shape == "dense" and t.batches or 1) / MEMORY_BYTES
-  local merging = c.split_k > 1 and MERGE_CYCLES + 2 * cost.partial_bytes(t, c) / L2_BYTES or 0
-  return max(busy, reading) + min(busy, reading) / 16 + merging + (c.swap_ab and epilogue * waves / 4 or 0)
+  local elements = t.bands and 0 or ((t.m + t.n) * t.k + t.m * t.n) * (t.shape == "dense" and t.batches or 1)
+  local busy, memory = busy_cycles(t, c) * (c.swap_ab and SWAP_COST or 1), 2 * elements / MEMORY_BYTES
+  local merging = c.split_k > 1 and MERGE_CYCLES + cost.partial_bytes(t, c) / PARTIAL_BYTES or 0
+  local both = (busy ^ 2.35 + memory ^ 2.35) ^ (1 / 2.35) -- a maximum, softened: the two never overlap perfectly
+  return both + merging + CLUSTER_CYCLES * (c.cluster_m * c.cluster_n - 1)
 end
 
 return cost
