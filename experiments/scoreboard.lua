@@ -110,6 +110,6 @@ end
 if #lines == 0 then error(("no row's name contains %s"):format(table.concat(wanted, " or ")), 0) end
 
 print(T.grid({ "row", "ours us", "peer us", "figure", "bar", "untuned", "" }, lines))
-if quick then print(("Small sizes on the %s: results were checked, and no bar was judged."):format(T.device():upper())) end
+if quick then print(("Small sizes on the %s: checked, but not judged."):format(T.device():upper())) end
 print(("%d of %d bars met"):format(met, judged))
 os.exit(met == judged and 0 or 1)

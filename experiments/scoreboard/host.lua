@@ -21,7 +21,7 @@ end
 ---@return fun(): number ms
 local function process_time(code)
   return function()
-    local command = ("/proc/$PPID/exe -e '%s'"):format(code)
+    local command = ("env -u TILUA_DEVICE /proc/$PPID/exe -e '%s'"):format(code)
     return 1e3 * median_seconds(3, function() assert(os.execute(command) == 0, "tilua failed to start") end)
   end
 end

@@ -52,6 +52,9 @@ test("destinations", function()
   refused("has kept a value in", T.gemm, a, b, { epilogue = chain:keep(out):add(out) })
   refused("out overlaps the bias", T.gemm, a, T.ones { 4, 8, 6 },
     { out = out, epilogue = chain:bias(out), m_offsets = { 0, 4, 4, 4, 4 } })
+  local backward = chain:dact("relu", T.ones { 4, 8 })
+  refused("out overlaps a", T.gemm, a, square, { out = a, accumulate = true, epilogue = backward })
+  refused("gemm: out has the shape", T.gemm, a, square, { out = out, accumulate = true, epilogue = backward })
   test.equal(out, T.ones { 4, 6 })
 end)
 

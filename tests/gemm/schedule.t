@@ -164,9 +164,17 @@ test("the heuristic splits deep products, and gives large ones large tiles", fun
   test.ok(large.split_k == 1 and large.tile_m * large.tile_n >= 128 * 192)
 end)
 
+test("an expanded sparse product never shares its config with one that is not", function()
+  local call = call_of(T.gemm, T.sparse(empty { 1, 16, 16, 16 }, T.layout.dense { seq = 64 }), empty { 64, 64 })
+  local expanded = require "tilua.shallow_copy"(call)
+  expanded.expands = true
+  test.ok(config.key(call) ~= config.key(expanded))
+end)
+
 test("a partial config is completed, and an illegal one gets the rule that it breaks", function()
   local a, b = empty { 512, 64 }, empty { 64, 512 }
-  local completed = ranked(call_of(T.gemm, a, b), { tile_n = 64, pingpong = true })[1]
+  local wanted = require("tilua.gemm.rules").vet { tile_n = 64LL, pingpong = true }
+  local completed = ranked(call_of(T.gemm, a, b), wanted)[1]
   test.equal({ completed.tile_m, completed.tile_n, completed.pingpong }, { 64, 64, true })
   for rule, case in pairs {
     ["tiles are 128x256"] = { {}, { tile_m = 96 } },

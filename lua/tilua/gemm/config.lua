@@ -46,6 +46,15 @@ function config.traits(call, sms)
   return t
 end
 
+---@param call GemmCall
+---@param L Layout
+---@return string
+local function layout_key(call, L)
+  local steps = bands.of(call.shape == "sparse_b" and L:t() or L).steps
+  return (" %d heads, %d blocks of %d in %d steps%s%s"):format(L.heads, L.nnz, L.block, steps,
+    call.reordered and " turned" or "", call.expands and " expanded" or "")
+end
+
 ---The same for all calls that one config serves.
 ---@param call GemmCall
 ---@return string
@@ -57,7 +66,7 @@ function config.key(call)
     call.k, call.tf32 and "tf32" or a.dtype, matrix.stride(a, 0) == 1 and "r" or "c",
     matrix.stride(b, 0) == 1 and "r" or "c", call.outputs[1].dtype, cycles, call.gated and " gated" or "",
     call.gather and " gathered" or "",
-    L and (" %d heads, %d blocks of %d%s"):format(L.heads, L.nnz, L.block, call.reordered and " turned" or "") or "")
+    L and layout_key(call, L) or "")
   return call.key
 end
 
@@ -154,8 +163,8 @@ function config.choose(call, backend, wanted)
   end
   local key = backend .. config.key(call) .. (wanted and config_text(wanted) or "")
   if not remembered[key] then
-    if wanted then rules.vet(wanted) end
-    local legal, broken = config.ranked(config.traits(call, device.gpu().sms), backend, wanted or ANYTHING)
+    local traits = config.traits(call, device.gpu().sms)
+    local legal, broken = config.ranked(traits, backend, wanted and rules.vet(wanted) or ANYTHING)
     if #legal == 0 then
       errors.raise("%s: the config %s is illegal: %s", call.op.name, config_text(wanted or ANYTHING), broken)
     end

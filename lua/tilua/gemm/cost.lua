@@ -19,6 +19,7 @@ local MACS_PER_CYCLE = 2048 -- of one multiprocessor's tensor cores
 local SM_BYTES, L2_BYTES, MEMORY_BYTES = 72, 7000, 1800 -- a cycle: into one multiprocessor, out of L2, out of memory
 local L2_TOLL = 0.005 -- cycles a byte, even below that limit: moving data takes power from the tensor cores
 local SCATTER = 4 -- how much more a sparse product's loads cost, since neighbouring blocks do not ask for the same
+local REREAD = 0.02
 local LEAST_STEP, CLUSTER_CYCLES = 285, 80
 local MERGE_CYCLES, PARTIAL_BYTES = 5000, 600
 local SWAP_COST = 1.05
@@ -116,12 +117,23 @@ local function busy_cycles(t, c)
   return waves * max(main, (main + chain * CHAIN_OVERLAPPED) / 2) + chain * CHAIN_ALONE
 end
 
+---The time that memory needs. What several clusters read is partly read again, from the far half of L2 if no further.
+---@param t Traits
+---@param c Config
+---@return number
+local function memory_cycles(t, c)
+  local cells, steps = cost.work(t, c)
+  local once = ((t.m + t.n) * t.k + t.m * t.n) * (t.shape == "dense" and t.batches or 1)
+  local height = min(c.tile_m * c.cluster_m, c.swap_ab and t.n or t.m)
+  local width = min(c.tile_n * c.cluster_n, c.swap_ab and t.m or t.n)
+  return 2 * (once + REREAD * cells * steps * 64 * (height + width)) / MEMORY_BYTES
+end
+
 ---@param t Traits
 ---@param c Config
 ---@return number
 function cost.cycles(t, c)
-  local elements = t.bands and 0 or ((t.m + t.n) * t.k + t.m * t.n) * (t.shape == "dense" and t.batches or 1)
-  local busy, memory = busy_cycles(t, c) * (c.swap_ab and SWAP_COST or 1), 2 * elements / MEMORY_BYTES
+  local busy, memory = busy_cycles(t, c) * (c.swap_ab and SWAP_COST or 1), t.bands and 0 or memory_cycles(t, c)
   local merging = c.split_k > 1 and MERGE_CYCLES + cost.partial_bytes(t, c) / PARTIAL_BYTES or 0
   local both = (busy ^ 2.35 + memory ^ 2.35) ^ (1 / 2.35) -- a maximum, softened: the two never overlap perfectly
   return both + merging + CLUSTER_CYCLES * (c.cluster_m * c.cluster_n - 1)

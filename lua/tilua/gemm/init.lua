@@ -1,6 +1,7 @@
 -- T.gemm, T.gemm_symmetric and T.apply. Each validates its arguments, describes a call, and dispatches it.
 local bind = require "tilua.chain.bind"
 local chain = require "tilua.chain"
+local copy = require "tilua.shallow_copy"
 local define_op = require "tilua.gemm.op"
 local dense_shapes = require "tilua.gemm.dense"
 local dispatch = require "tilua.dispatch"
@@ -82,13 +83,14 @@ end
 ---@param o table
 ---@return Operand ...
 local function accumulate_gradient(a, b, o)
-  local apart = { dtype = "f32" }
-  for name, value in pairs(o) do
-    if name ~= "out" and name ~= "accumulate" and name ~= "dtype" then apart[name] = value end
-  end
+  local apart = copy(o)
+  apart.accumulate = nil
+  dispatch.under(function() end, gemm.gemm, a, b, apart) -- vets `out`, and launches nothing
+  apart.out, apart.dtype = nil, a.dtype == "f64" and "f64" or "f32"
   local results = { gemm.gemm(a, b, apart) }
   local gradient, out = float_values("gemm", "the gradient", results[1]), float_values("gemm", "out", o.out)
-  gemm.apply(gradient, chain.empty():add(out), { out = out, dtype = o.dtype })
+  gemm.apply(gradient, chain.empty():add(out), { out = out, backend = o.backend == "reference" and o.backend or nil })
+  gradient:free()
   return o.out, unpack(results, 2)
 end
 
@@ -126,7 +128,7 @@ function gemm.gemm_symmetric(a, b, o)
   if #tensor.expect("gemm_symmetric", "a", a).dims < 2 then
     errors.raise("gemm_symmetric: a is %s; it needs at least two axes", shape.format(a.dims))
   end
-  b = tensor.expect("gemm_symmetric", "b", b == nil and a:t() or b)
+  b = tensor.expect("gemm_symmetric", "b", b == nil and tensor.borrowed(a:t()) or b)
   local call = start_product(SYMMETRIC, a, b, o)
   local dims = dense_shapes(call, a, b, o)
   if call.m ~= call.n then

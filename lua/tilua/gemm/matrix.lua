@@ -1,5 +1,6 @@
 -- A tensor as backends see it: matrices on two batch axes, with a stride of 0 wherever it is broadcast.
 local dtype = require "tilua.dtype"
+local errors = require "tilua.errors"
 local pointwise = require "tilua.glue.pointwise"
 local scratch = require "tilua.gemm.scratch"
 local tensor = require "tilua.tensor"
@@ -15,6 +16,8 @@ local tensor = require "tilua.tensor"
 ---@field blocked? boolean the values of a sparse tensor, whose `inner` steps from block to block
 
 local matrix = {}
+
+matrix.MOST_STRIDE = 2 ^ 29 -- kernels hold a line's stride in 32 bits, as bytes
 
 ---@param t Tensor
 ---@param from_end integer 0 is the last axis
@@ -100,6 +103,9 @@ local function view(m, dims) return tensor.view(m.tensor, dims, { m.outer, m.inn
 ---@param cols integer
 ---@return Matrix
 function matrix.packed(m, outer, inner, rows, cols)
+  if rows > 1 and cols >= matrix.MOST_STRIDE then
+    errors.raise "gemm: an operand may not have several rows of 2^29 elements or more"
+  end
   local dims = { m.outer == 0 and 1 or outer, m.inner == 0 and 1 or inner, rows, cols }
   local copy = matrix.temporary(dims[1], dims[2], rows, cols, m.tensor.dtype, m.tensor.device)
   local to, from = view(copy, dims), view(m, dims)

@@ -39,8 +39,8 @@ end
 ---@param width integer
 ---@return boolean
 local function has_lines(m, lines, width)
-  return lines == 0 or width == 0 or (m.col == 1 or width == 1) and (m.row > 0 or lines == 1) and m.row < 2 ^ 29
-    and matrix.aligned(m, m.row)
+  return lines == 0 or width == 0 or (m.col == 1 or width == 1) and (m.row > 0 or lines == 1)
+    and m.row < matrix.MOST_STRIDE and matrix.aligned(m, m.row)
 end
 
 ---@param target any a tl_operand

@@ -1,4 +1,5 @@
 -- Which configs there are, and the rules that a product sets on them.
+local copy = require "tilua.shallow_copy"
 local cost = require "tilua.gemm.cost"
 local options = require "tilua.options"
 
@@ -35,14 +36,14 @@ local read_fields = options.reader("config",
 
 ---Refuses a hand-written config whose fields are unknown or out of range.
 ---@param wanted table
+---@return table plain with Lua numbers for any 64-bit integers
 function rules.vet(wanted)
-  read_fields(wanted)
-  for name, most in pairs(MOST) do
-    options.integer("config", name, options.typed("config", name, wanted[name], "number"), 1, most)
-  end
+  local plain = copy(read_fields(wanted))
+  for name, most in pairs(MOST) do plain[name] = options.integer("config", name, wanted[name], 1, most) end
   options.typed("config", "pingpong", wanted.pingpong, "boolean")
   options.typed("config", "swap_ab", wanted.swap_ab, "boolean")
   options.choice("config", "scheduler", wanted.scheduler, rules.SCHEDULERS)
+  return plain
 end
 
 ---@param backend string

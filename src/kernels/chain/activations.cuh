@@ -23,7 +23,8 @@ TL_DEVICE float logistic(float exponent) { return fast_reciprocal(1.f + fast_exp
 // x σ(c x)
 TL_DEVICE Sloped swish(float x, float c) {
   const float s = logistic(x * (-c * kLog2E));
-  return {x * s, fmaf(c * x * s, 1.f - s, s)};
+  const float value = x * s;
+  return {value, fmaf(c * value, 1.f - s, s)};
 }
 
 // x (1 + tanh u) / 2 is x σ(2u). tanh.approx would save an instruction, but has only 11 good bits.

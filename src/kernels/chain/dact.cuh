@@ -61,8 +61,9 @@ TL_DEVICE void store_gradient(Acc& acc, const Patch& patch, const tl_step* steps
   };
   const auto use = [&](int i, uint32_t slab) {
     const uint32_t post = patch.slabs + 2 * TL_SLAB_BYTES;
+    int col = 0;
 #pragma unroll 1
-    for (int col = 0; col < x_cols; col += kRunCols) {
+    do {
       float x[kRunValues];
       take_run(acc, (i * x_cols + col) / kRunCols, x);
       if (i * x_cols % kRunCols) {  // a slab of f32 pairs is only half a run
@@ -74,7 +75,7 @@ TL_DEVICE void store_gradient(Acc& acc, const Patch& patch, const tl_step* steps
         if constexpr (selected(TL_DACT_KINDS, kKind))
           differentiate_run<kKind, kDtype>(x, slab, post, (i & widening) * x_cols, col, min(x_cols, kRunCols));
       });
-    }
+    } while ((col += kRunCols) < x_cols);
     __syncwarp();
     const Window both = window_at(i & ~widening, 0, 1 + widening);
     const int first = (i & widening) * x_cols;

@@ -108,6 +108,7 @@ TL_DEVICE void gather_tiles(const tl_hopper_params& p, int half) {
 
 TL_DEVICE void gather_operand(const tl_hopper_params& p, int half) {
   const tl_operand& a = p.common.gemm.a;
+  start_together();
   if (a.source == TL_SOURCE_GATHERED) {
     gather_tiles<GatheredLines>(p, half);
   } else if (a.width == 16) {

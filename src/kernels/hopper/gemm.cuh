@@ -11,29 +11,36 @@
 #include "kernels/hopper/math_warps.cuh"
 #include "kernels/hopper/scheduler.cuh"
 
+// The math warps have nothing to do yet, so they set up. One reads each line of the arguments that the others will
+// need.
+TL_DEVICE void set_up(const tl_hopper_params& p, int warp) {
+  const int word = reinterpret_cast<const int*>(p.box_lines)[16 * warp];
+  if (warp == 0) init_barriers(p);
+  if (warp == 1 && lane_id() < 3) tma_prefetch_map(p.maps + lane_id());
+  if (lane_id() == 0) control().warmed[warp] = word;
+}
+
 // Each math warpgroup holds Rows × Cols accumulators.
 template <int Rows, int Cols>
 TL_DEVICE void hopper_gemm(const tl_hopper_params& p) {
   static_assert(Rows % 64 == 0 && Rows * Cols <= 192 * 128, "a thread has room for 192 accumulators");
   constexpr int kMathRegisters = Rows * Cols > 128 * 128 ? 232 : 216;  // a block has 504 for one thread of each group
-  if (warp_id() == kSchedulerWarp) init_barriers(p);
-  if (warp_id() == kLoaderWarpB && lane_id() < 3) tma_prefetch_map(p.maps + lane_id());
-  __syncthreads();
-  if (cluster_size() > 1) cluster_sync_relaxed();
   if (warp_id() < TL_HOPPER_MATH_WARPS) {
+    set_up(p, warp_id());
     grow_registers<kMathRegisters>();
     compute_tiles<Accumulators<Rows / 64, Cols>>(p);
   } else {
     shrink_registers<504 - 2 * kMathRegisters>();
     const int warp = warp_id();
     if (warp == kSchedulerWarp) {
-      if (lane_id() == 0) schedule_tiles(p);
+      schedule_tiles(p);
     } else if (TL_GATHERS && warp != kLoaderWarpB && p.gathers) {
       gather_operand(p, warp - kLoaderWarpA);
     } else if (warp != kSpareWarp) {
       load_operand(p, warp == kLoaderWarpB);
-    } else if (selected(TL_OPERANDS, kByColumn) && p.staged_rows) {
-      stage_rows<Cols>(p);
+    } else {
+      start_together();
+      if (selected(TL_OPERANDS, kByColumn) && p.staged_rows) stage_rows<Cols>(p);
     }
     __syncwarp();
   }

@@ -44,16 +44,6 @@ struct Box {
   }
 };
 
-// The box one step of K later. `down` is that step for an MN-major operand, and otherwise 0.
-TL_DEVICE BoxOrigin slid(BoxOrigin at, int down) { return {at.x + TL_STEP_K - down, at.y + down, at.z, at.w}; }
-
-// While the previous kernel ends, nothing may be loaded, since it may yet be written. But L2 can be asked for it.
-TL_DEVICE void warm_up(const tl_hopper_params& p, bool is_b, BoxOrigin at, int steps) {
-  const int down = (is_b ? p.common.gemm.b : p.common.gemm.a).mn_major ? TL_STEP_K : 0;
-#pragma unroll 1
-  for (int step = min(steps, p.stages); step > 0; step--, at = slid(at, down)) tma_prefetch(&p.maps[is_b], at);
-}
-
 // From step to step a box just slides along K, unless a layout says where it goes next.
 TL_DEVICE void load_operand(const tl_hopper_params& p, bool is_b) {
   const tl_gemm& gemm = p.common.gemm;
@@ -63,14 +53,11 @@ TL_DEVICE void load_operand(const tl_hopper_params& p, bool is_b) {
   const uint32_t offset = ((is_b ? gemm.schedule.tile_m : 0) + box.line) * kLineBytes;
   const bool slides = gemm.schedule.shape != TL_SHAPE_SPARSE_A;
   Ring ring;
-  TileQueue queue = {p};
-  if (queue.wait() && slides && box.line < lines)
-    warm_up(p, is_b, box.origin(gemm, is_b, queue.front(), queue.front().k_begin), step_count(queue.front()));
-  __syncwarp();
-  wait_for_previous_kernel();
-  for (; queue.wait(); queue.pop()) {
+  start_together();
+  for (TileQueue queue = {p}; queue.wait(); queue.pop()) {
     const tl_tile& tile = queue.front();
     BoxOrigin at;
+    wait_for_previous_kernel();
     for (int k = tile.k_begin, first = k, end = tile.k_end; k < end; k += TL_STEP_K, ring.advance(p.stages)) {
       __syncwarp();  // no lane may fall a lap behind
       if (box.line >= lines) continue;
@@ -83,7 +70,7 @@ TL_DEVICE void load_operand(const tl_hopper_params& p, bool is_b) {
       } else {
         tma_load(to, &p.maps[is_b], at, full);
       }
-      at = slid(at, slide_down);
+      at.x += TL_STEP_K - slide_down, at.y += slide_down;
     }
   }
 }

@@ -115,6 +115,7 @@ TL_DEVICE void compute_tile(const tl_hopper_params& p, Ring place, Ring& ring, i
 // The warp's number is asked for afresh at each tile, so that nothing derived from it holds a register in between.
 template <class Acc>
 TL_DEVICE void compute_tiles(const tl_hopper_params& p) {
+  start_together();
   if (warp_id() >= 4) Turn{p.pingpong, 1}.pass();
   Ring ring;
   wait_for_previous_kernel();

@@ -19,6 +19,7 @@ struct Control {
   uint64_t mail_full, mail_empty;  // the dynamic scheduler's index travels from the cluster's first block to the rest
   uint32_t mail;
   int mail_parity;
+  volatile int warmed[TL_HOPPER_MATH_WARPS];  // never read: writing them is what makes set_up's reads happen
   Walk walk;
   tl_tile tiles[TL_HOPPER_MAX_QUEUE];  // a tile of no parts ends the work
 };
@@ -76,6 +77,14 @@ TL_DEVICE void init_barriers(const tl_hopper_params& p) {
     barrier_init(shared_address(&c.mail_empty), max(cluster_size() - 1, 1));
   }
   barrier_init_fence();
+}
+
+// Each warp calls this once, before it first touches a barrier. A launch starts with cold caches for code and
+// arguments, so each does all it can beforehand, and their misses overlap.
+TL_DEVICE void start_together() {
+  __syncwarp();
+  named_barrier_wait(0, TL_HOPPER_THREADS);
+  if (cluster_size() > 1) cluster_sync_relaxed();
 }
 
 // A whole warp's end of the queue of tiles.

@@ -24,15 +24,16 @@ TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, const Patch& patc
   const Window w = patch.window<Acc::kCols>(0, 0, kWidth);
   const int left = uniform(w.col), top = uniform(w.row);
   const int inner = uniform(matrix.inner ? patch.tile.inner : 0), outer = uniform(matrix.outer ? patch.tile.outer : 0);
-  const bool alternates = p.common.slabs > 1;
+  const int slabs = p.common.slabs;
   const uint32_t lane = lane_id();
 #pragma unroll
   for (int i = 0; i < Acc::kStrips * kPerStrip; i++) {
     const int strip = i / kPerStrip, first = min(i % kPerStrip * kCols, kWidth - kCols);
     const int row = top + strip * patch.strip_stride, col = left + first;
-    const uint32_t slab = patch.slabs + (alternates ? i % 2 * TL_SLAB_BYTES : 0);
-    if (i == 0 || !alternates) tma_store_wait<0>();
-    if (i > 1) tma_store_wait<1>();
+    const uint32_t slab = patch.slabs + (slabs == 1 ? 0 : slabs == 2 ? i % 2 : i % 3) * TL_SLAB_BYTES;
+    if (i == 0 || slabs == 1) tma_store_wait<0>();
+    if (i > 1 && slabs == 2) tma_store_wait<1>();
+    if (i > 2) tma_store_wait<2>();
     __syncwarp();
     if constexpr (Form == TL_RESULT_COLUMNS) {
       write_slab_turned<Dtype>(slab, &acc.x[strip][first / 2], lane);

@@ -26,19 +26,23 @@ TL_DEVICE uint32_t share_draw(const tl_hopper_params& p) {
   return index;
 }
 
-// It does not wait for the previous kernel to deal tiles: positions and tables are never a kernel's output.
+// Called by a warp, of which one lane works. It does not wait for the previous kernel to deal tiles: positions and
+// tables are never a kernel's output.
 TL_DEVICE void schedule_tiles(const tl_hopper_params& p) {
   Control& c = control();
-  c.walk.start(p.common, cluster_size(), p.queue_depth);
-  c.mail_parity = 0;
+  const bool works = lane_id() == 0;
+  if (works) c.walk.start(p.common, cluster_size(), p.queue_depth), c.mail_parity = 0;
   Ring queue;
-  for (bool more = true; more; queue.advance(p.queue_depth)) {
-    queue.wait_until_empty(c.tile_empty);
+  for (bool more = true, first = true; more; first = false, queue.advance(p.queue_depth)) {
     tl_tile& tile = c.tiles[queue.slot];
-    more = c.walk.next(p.common, cluster_rank(), tile, [&] { return share_draw(p); });
-    if (!more) tile.parts = 0;
-    barrier_arrive(queue.of(c.tile_full));
+    if (works) {
+      if (!first) queue.wait_until_empty(c.tile_empty);
+      if (!c.walk.next(p.common, cluster_rank(), tile, [&] { return share_draw(p); })) tile.parts = 0;
+    }
+    if (first) start_together();
+    more = __any_sync(kAllLanes, works && tile.parts > 0);
+    if (works) barrier_arrive(queue.of(c.tile_full));
   }
   wait_for_previous_kernel();
-  if (cluster_rank() == 0) c.walk.leave(p.common);
+  if (works && cluster_rank() == 0) c.walk.leave(p.common);
 }

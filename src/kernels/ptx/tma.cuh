@@ -28,12 +28,6 @@ TL_DEVICE void tma_load(uint32_t to, const tl_tensor_map* map, BoxOrigin at, uin
       : "memory");
 }
 
-// Only asks L2 for the box.
-TL_DEVICE void tma_prefetch(const tl_tensor_map* map, BoxOrigin at) {
-  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map), "r"(at.x), "r"(at.y),
-               "r"(at.z), "r"(at.w));
-}
-
 // Delivers the box to the same address, and counts it at the same barrier, in each block whose bit is set in `ranks`.
 TL_DEVICE void tma_multicast(uint32_t to, const tl_tensor_map* map, BoxOrigin at, uint32_t barrier, uint16_t ranks) {
   asm volatile(

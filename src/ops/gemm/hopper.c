@@ -92,14 +92,15 @@ static int stages_beside(const tl_schedule* s, int slabs) {
   return tl_min(room_beside(slabs) / stage_bytes(s), TL_HOPPER_MAX_STAGES);
 }
 
-// A second slab lets a warp fill one while TMA drains the other. Where that costs one of only a few stages, it pays if
-// the chain is more than a store and the main loop too short to hide it.
+// More slabs let a warp fill one while TMA drains others. Where a second costs one of only a few stages, it pays if the
+// chain is more than a store and the main loop too short to hide it. A third is taken only if it costs nothing more.
 static void divide_memory(tl_hopper_params* p) {
   const tl_gemm* gemm = &p->common.gemm;
   const tl_schedule* s = &gemm->schedule;
   const int stages = stages_beside(s, 2);
   const bool pays = stages > 4 || stages == stages_beside(s, 1) || (gemm->chain.length > 1 && s->k <= SHORT_K);
   if (p->common.slabs == 1 && pays) p->common.slabs = 2;
+  if (p->common.slabs == 2 && stages_beside(s, 3) == stages) p->common.slabs = 3;
   p->stages = stages_beside(s, p->common.slabs);
 }
 
