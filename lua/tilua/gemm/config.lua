@@ -12,6 +12,7 @@ local shape = require "tilua.shape"
 
 local MOST_PARTIAL_BYTES = 48 * 2 ^ 20 -- that a split may take unless the user names it
 local RESIDENT_BYTES = 16 * 2 ^ 20
+local SHORT_K = 1024 -- up to here writing the result weighs more than reading, and flatter waves write it faster
 local MOST_REMEMBERED, MOST_VARIED = 4096, 4
 local ANYTHING = {}
 
@@ -24,7 +25,7 @@ local config = {}
 local function step_cycles(step, call)
   local t = call.inputs[step.input]
   if step.kind == kinds.DACT then return 60 end
-  if step.kind == kinds.STORE then return 6 end
+  if step.kind == kinds.STORE then return call.shape == "triangle" and 20 or 6 end
   if t then return matrix.stride(t, 0) ~= 0 and matrix.stride(t, 1) ~= 0 and not step.per_batch and 20 or 3 end
   if step.kind == kinds.AFFINE or step.kind == kinds.CLAMP or step.kind <= kinds.of_name.relu_sq then return 2 end
   return 16
@@ -91,6 +92,7 @@ local function swizzle_for(t, c)
     return 2 ^ math.floor(math.log(math.min(math.max(fitting, 8), 1024), 2))
   end
   local rows = math.sqrt(cost.slots(t, c) * c.tile_n * c.cluster_n / (c.tile_m * c.cluster_m))
+  if t.k <= SHORT_K and t.shape == "dense" then rows = rows / 2 end
   return 2 ^ math.floor(math.log(math.max(rows, 1), 2) + 0.5)
 end
 

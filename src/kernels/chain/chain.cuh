@@ -51,7 +51,7 @@ TL_DEVICE void run_slab_step(Acc& acc, const Patch& patch, const tl_step& step, 
       with_constant<0, TL_MAPS>(step.which, [&](auto which) { apply_map<Map<which.value>>(acc, patch, &step + 1); });
     }
   } else if (kind != TL_STEP_ARGUMENT) {
-    store(acc, patch, step.operand);
+    store(acc, patch, step.operand, kind == TL_STEP_SEND && patch.params.gemm.chain.symmetric);
   }
 }
 

@@ -40,11 +40,15 @@ template <int Kind, int Dtype>
 TL_DEVICE void differentiate_run(float (&x)[kRunValues], uint32_t pre, uint32_t post, int post_offset, int first,
                                  int cols) {
   const uint32_t lane = lane_id();
+  constexpr int kAtOnce = Kind == TL_STEP_GELU_ERF || Dtype == TL_F32 ? 1 : 2;  // as registers allow
 #pragma unroll 1
-  for (int col = first; col < first + cols; col += 8) {
-    differentiate<Kind, Dtype>(x, pre, post, post_offset, lane / 4, col + lane % 4 * 2);
+  for (int col = first; col < first + cols; col += 8 * kAtOnce) {
 #pragma unroll
-    for (int i = 0; i + 4 < kRunValues; i++) x[i] = x[i + 4];
+    for (int j = 0; j < kAtOnce; j++) {
+      differentiate<Kind, Dtype>(x + 4 * j, pre, post, post_offset, lane / 4, col + 8 * j + lane % 4 * 2);
+    }
+#pragma unroll
+    for (int i = 0; i + 4 * kAtOnce < kRunValues; i++) x[i] = x[i + 4 * kAtOnce];
   }
 }
 

@@ -173,7 +173,7 @@ TL_DEVICE void flush(Transfer t) {
   for (int pass = 0; pass < passes; pass++) {
     t.mirrored = pass == 1;
     const bool cut = reaches_diagonal(t.patch, t.window);
-    if (cut && t.window.col >= t.window.row + t.window.rows) break;
+    if (cut) t.window.cols = min(t.window.cols, t.window.row + t.window.rows - t.window.col);
     if (!cut && t.units_run_across()) {
       t.each_unit<false>(copy);
     } else if (!cut && t.units_run_down() && !t.patch.sampled()) {

@@ -41,7 +41,7 @@ typedef struct {
 typedef enum { TL_RESULT_ROWS, TL_RESULT_GATED, TL_RESULT_COLUMNS, TL_RESULT_SLOW } tl_result_form;
 
 typedef struct {
-  tl_tensor_map maps[3];  // A, B, and the operand of the chain's last step
+  tl_tensor_map maps[4];  // A, B, and the result by rows and by columns
   int32_t box_lines[2];
   int32_t stages;
   int32_t queue_depth;  // of tiles, from the scheduler to the other warps

@@ -16,7 +16,7 @@
 TL_DEVICE void set_up(const tl_hopper_params& p, int warp) {
   const int word = reinterpret_cast<const int*>(p.box_lines)[16 * warp];
   if (warp == 0) init_barriers(p);
-  if (warp == 1 && lane_id() < 3) tma_prefetch_map(p.maps + lane_id());
+  if (warp == 1 && lane_id() < 4) tma_prefetch_map(p.maps + lane_id());
   if (lane_id() == 0) control().warmed[warp] = word;
 }
 

@@ -25,6 +25,7 @@ TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, const Patch& patc
   const int left = uniform(w.col), top = uniform(w.row);
   const int inner = uniform(matrix.inner ? patch.tile.inner : 0), outer = uniform(matrix.outer ? patch.tile.outer : 0);
   const int slabs = p.common.slabs;
+  const bool symmetric = p.common.gemm.chain.symmetric;
   const uint32_t lane = lane_id();
 #pragma unroll
   for (int i = 0; i < Acc::kStrips * kPerStrip; i++) {
@@ -44,22 +45,30 @@ TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, const Patch& patc
     __syncwarp();
     const BoxOrigin at =
         Form == TL_RESULT_COLUMNS ? BoxOrigin{row, col, inner, outer} : BoxOrigin{col, row, inner, outer};
-    if (elect_one()) tma_store(&p.maps[2], at, slab);
+    if ((!symmetric || col + kCols <= row) && elect_one())
+      tma_store(&p.maps[Form == TL_RESULT_COLUMNS ? 3 : 2], at, slab);
     tma_store_commit();
   }
 }
 
-// TMA clips at the tensor's edge but not at a group's, so for a group's last rows this declines.
+// False if it leaves something to the slow way. TMA clips at the tensor's edge but not at a group's, so that is all of
+// a group's last rows. Of a symmetric result, which goes by rows and then by columns, it is the slabs on the diagonal.
 template <class Acc>
 TL_DEVICE bool send_result(const tl_hopper_params& p, Acc& acc, const Patch& patch, const tl_step& step) {
   if (p.common.gemm.schedule.shape == TL_SHAPE_M_GROUPS &&
       __any_sync(kAllLanes, patch.window<Acc::kCols>(Acc::kStrips - 1, 0, 1).rows < TL_SLAB_ROWS)) {
     return false;
   }
-  jump_to_constant<0, 2 * TL_RESULT_SLOW>(step.which, [&](auto both) {
-    constexpr int kForm = both.value / 2, kDtype = both.value % 2;
-    constexpr bool kPossible = kForm != TL_RESULT_GATED || (Acc::kCols >= 128 && kHasGates);
-    if constexpr (kPossible && selected(TL_DTYPES, kDtype)) send_slabs<kDtype, kForm>(p, acc, patch, step.operand);
-  });
-  return true;
+  const bool symmetric = p.common.gemm.chain.symmetric;
+#pragma unroll 1
+  for (int mirror = 0; mirror <= symmetric; mirror++) {
+    jump_to_constant<0, 2 * TL_RESULT_SLOW>(step.which + 2 * TL_RESULT_COLUMNS * mirror, [&](auto both) {
+      constexpr int kForm = both.value / 2, kDtype = both.value % 2;
+      constexpr bool kPossible = kForm != TL_RESULT_GATED || (Acc::kCols >= 128 && kHasGates);
+      if constexpr (kPossible && selected(TL_DTYPES, kDtype)) send_slabs<kDtype, kForm>(p, acc, patch, step.operand);
+    });
+    __syncwarp();
+  }
+  const Window w = patch.window<Acc::kCols>(0, 0, Acc::kCols);
+  return !symmetric || __all_sync(kAllLanes, w.col + Acc::kCols <= w.row);
 }

@@ -13,7 +13,7 @@ typedef struct {
   int64_t outer, inner, row, col;
   tl_dtype dtype;
   bool aligned;  // the start, and every stride but one that is 1, are multiples of 16 bytes
-  bool plain;    // set by the launcher: aligned rows, of a product that is neither sparse nor mirrored
+  bool plain;    // set by the launcher: aligned rows, in no sparse result, and not stored with a mirror image
   bool blocked;  // the values of a sparse tensor: `inner` steps from block to block, `row` and `col` within one
 } tl_matrix;
 

@@ -62,10 +62,19 @@ static tl_result_form result_form(const tl_gemm* gemm, const tl_matrix* m) {
     gates += tl_is_gate(gemm->chain.steps[i].kind);
     if (gemm->chain.steps[i].kind == TL_STEP_DACT) return TL_RESULT_SLOW;
   }
-  if (!m->aligned || m->dtype == TL_F32 || m->blocked || gemm->chain.symmetric) return TL_RESULT_SLOW;
-  if (m->row == 1 && gates == 0 && s->m % 8 == 0 && s->shape != TL_SHAPE_M_GROUPS) return TL_RESULT_COLUMNS;
+  if (!m->aligned || m->dtype == TL_F32 || m->blocked) return TL_RESULT_SLOW;
+  const bool may_turn = gates == 0 && s->shape != TL_SHAPE_M_GROUPS && !gemm->chain.symmetric;
+  if (m->row == 1 && s->m % 8 == 0 && may_turn) return TL_RESULT_COLUMNS;
   if (m->col != 1 || m->row == 0 || (s->n >> gates) % 8 != 0) return TL_RESULT_SLOW;
   return gates == 0 ? TL_RESULT_ROWS : gates == 1 && s->tile_n >= 128 ? TL_RESULT_GATED : TL_RESULT_SLOW;
+}
+
+// A box is one slab: 16 lines of 64 elements, or turned, 64 lines of 16.
+static int map_slabs(tl_hopper_params* p, const tl_matrix* m, int64_t line, int lines, int width, bool turned) {
+  const tl_operand operand = {m->data, m->outer, m->inner, line, lines, width, false, TL_SOURCE_DENSE};
+  tl_tensor_map_spec spec = matrices(&p->common.gemm.schedule, &operand, m->dtype, TL_SLAB_ROWS);
+  if (turned) spec.box[0] = TL_SLAB_ROWS, spec.box[1] = LINE_ELEMENTS, spec.swizzle = 32;
+  return tl_tensor_map_encode(&p->maps[2 + turned], &spec);
 }
 
 static int map_result(tl_hopper_params* p) {
@@ -76,12 +85,9 @@ static int map_result(tl_hopper_params* p) {
   const tl_result_form form = result_form(gemm, m);
   if (form == TL_RESULT_SLOW) return 0;
   last->kind = TL_STEP_SEND, last->which = 2 * (int)form + (int)m->dtype;
-  tl_operand lines = {m->data, m->outer,       m->inner, m->row, s->m, form == TL_RESULT_GATED ? s->n / 2 : s->n,
-                      false,   TL_SOURCE_DENSE};
-  if (form == TL_RESULT_COLUMNS) lines.line = m->col, lines.lines = s->n, lines.width = s->m;
-  tl_tensor_map_spec spec = matrices(s, &lines, m->dtype, TL_SLAB_ROWS);
-  if (form == TL_RESULT_COLUMNS) spec.box[0] = TL_SLAB_ROWS, spec.box[1] = LINE_ELEMENTS, spec.swizzle = 32;
-  return tl_tensor_map_encode(&p->maps[2], &spec);
+  if (form == TL_RESULT_COLUMNS) return map_slabs(p, m, m->col, s->n, s->m, true);
+  if (gemm->chain.symmetric) TL_TRY(map_slabs(p, m, m->row, s->m, s->n, true));
+  return map_slabs(p, m, m->row, s->m, form == TL_RESULT_GATED ? s->n / 2 : s->n, false);
 }
 
 static int stage_bytes(const tl_schedule* s) { return (s->tile_m + s->tile_n) * LINE_BYTES; }
@@ -123,6 +129,8 @@ static void stage_rows(tl_hopper_params* p) {
     p->queue_depth = depth;
   }
 }
+
+_Static_assert(sizeof(tl_hopper_params) <= 4096, "older drivers take no more of a kernel's arguments");
 
 int tl_gemm_hopper(const tl_gemm* gemm, bool pingpong, const char* module) {
   const tl_schedule* s = &gemm->schedule;

@@ -50,11 +50,11 @@ int tl_gemm_prepare(tl_gemm_params* params, const tl_gemm* gemm) {
   if (size * s->cluster_m * s->cluster_n > MOST_BLOCKS) return tl_fail("the product has more than 2^30 tiles");
   params->size = (int32_t)size;
   params->slabs = 1;
-  const bool scattered = s->shape == TL_SHAPE_SAMPLED || gemm->chain.symmetric;
   params->prefetched_steps = 0;
   fold_scalars(&params->gemm.chain);
   for (int i = 0; i < params->gemm.chain.length; i++) {
     tl_step* step = &params->gemm.chain.steps[i];
+    const bool scattered = s->shape == TL_SHAPE_SAMPLED || (gemm->chain.symmetric && step->kind == TL_STEP_STORE);
     step->operand.plain = step->operand.aligned && step->operand.col == 1 && step->operand.row < 1 << 27 && !scattered;
     if (slabs_needed(step) > params->slabs) params->slabs = slabs_needed(step);
     const bool reads_rows = step->operand.col == 1 && step->operand.row != 0;
