@@ -19,12 +19,12 @@ local MACS_PER_CYCLE = 2048 -- of one multiprocessor's tensor cores
 local SM_BYTES, L2_BYTES, MEMORY_BYTES = 72, 7000, 1800 -- a cycle: into one multiprocessor, out of L2, out of memory
 local L2_TOLL = 0.005 -- cycles a byte, even below that limit: moving data takes power from the tensor cores
 local SCATTER = 4 -- how much more a sparse product's loads cost, since neighbouring blocks do not ask for the same
-local REREAD = 0.02
+local REREAD = 0.02 -- of all loads, the share that costs as much as one from memory
 local LEAST_STEP, CLUSTER_CYCLES = 285, 80
 local MERGE_CYCLES, PARTIAL_BYTES = 5000, 600
 local SWAP_COST = 1.05
 
----A chain's cycles for each of Traits.chain_cycles: run by two warpgroups, by one, and by one beside the other's wgmmas.
+---Factors on Traits.chain_cycles, when two warpgroups run the chain, when one does, and beside the other's wgmmas.
 local CHAIN_SHARED, CHAIN_ALONE, CHAIN_OVERLAPPED = 0.66, 1.1, 1.85
 
 ---What is left of the tensor cores' speed when a warpgroup of this tile must read shared memory so often.
