@@ -64,6 +64,15 @@ each("activations do not overflow inside, and keep a NaN", function(gemm)
   end
 end)
 
+each("a GELU that is stored as bf16 is within |x| / 4096, and saturates", function(gemm)
+  local x = T.tensor({ { -100, -14, -4, -2, -1, -0.01, 0, 0.01, 1, 2, 4, 12, 40, 100, 3e38, -3e38 } }, "bf16")
+  local got = gemm(T.ones { 1, 1 }, x, { epilogue = T.chain():gelu_tanh(), dtype = "bf16" }):table()[1]
+  for i, want in ipairs(T.apply(x, T.chain():gelu_tanh(), { dtype = "f64", backend = "reference" }):table()[1]) do
+    local size = math.abs(x:get(0, i - 1))
+    test.close(got[i], want, { rtol = 2 ^ -8, atol = size < 10 and size / 4096 or 1e-30 })
+  end
+end)
+
 each("the gate is the even column", function(gemm)
   local got = gemm(T.ones { 1, 1 }, T.tensor { { 1, 2 } }, { epilogue = T.chain():swiglu() })
   test.close(got:get(0, 0), 1.462117, { atol = 2e-6 })

@@ -1,5 +1,5 @@
--- A model of a product's time, by which the heuristic ranks configs. Its constants were fitted to timings of some 1000
--- configs of 55 products on an H100, so they are effective values, not the hardware's.
+-- A model of a product's time, by which the heuristic ranks configs. Its constants were fitted to timings of some 1400
+-- configs of 66 products on an H100, so they are effective values, not the hardware's.
 ---What the choice of a config depends on. A sparse B counts as the transposed product.
 ---@class Traits
 ---@field shape Shape
@@ -16,11 +16,11 @@
 ---@field stored_bytes? number of one batch of the sparse tensor
 
 local MACS_PER_CYCLE = 2048 -- of one multiprocessor's tensor cores
-local SM_BYTES, L2_BYTES, MEMORY_BYTES = 72, 7000, 1800 -- a cycle: into one multiprocessor, out of L2, out of memory
+local SM_BYTES, L2_BYTES, MEMORY_BYTES = 72, 7700, 1800 -- a cycle: into one multiprocessor, out of L2, out of memory
 local L2_TOLL = 0.005 -- cycles a byte, even below that limit: moving data takes power from the tensor cores
 local SCATTER = 4 -- how much more a sparse product's loads cost, since neighbouring blocks do not ask for the same
 local REREAD = 0.02 -- of all loads, the share that costs as much as one from memory
-local LEAST_STEP, CLUSTER_CYCLES = 285, 80
+local LEAST_STEP, CLUSTER_CYCLES = 300, 1300
 local MERGE_CYCLES, PARTIAL_BYTES = 5000, 600
 local SWAP_COST = 1.05
 
@@ -28,7 +28,7 @@ local SWAP_COST = 1.05
 local CHAIN_SHARED, CHAIN_ALONE, CHAIN_OVERLAPPED = 0.66, 1.1, 1.85
 
 ---What is left of the tensor cores' speed when a warpgroup of this tile must read shared memory so often.
-local EFFICIENCY = { [64] = { [64] = 0.65, [128] = 0.73, [256] = 1 }, [128] = { [128] = 0.96, [192] = 1 } }
+local EFFICIENCY = { [64] = { [64] = 0.55, [128] = 0.61, [256] = 1 }, [128] = { [128] = 0.96, [192] = 1 } }
 
 local cost = {}
 
@@ -136,7 +136,7 @@ function cost.cycles(t, c)
   local busy, memory = busy_cycles(t, c) * (c.swap_ab and SWAP_COST or 1), t.bands and 0 or memory_cycles(t, c)
   local merging = c.split_k > 1 and MERGE_CYCLES + cost.partial_bytes(t, c) / PARTIAL_BYTES or 0
   local both = (busy ^ 2.35 + memory ^ 2.35) ^ (1 / 2.35) -- a maximum, softened: the two never overlap perfectly
-  return both + merging + CLUSTER_CYCLES * (c.cluster_m * c.cluster_n - 1)
+  return both + merging + (c.cluster_m * c.cluster_n > 1 and CLUSTER_CYCLES or 0)
 end
 
 return cost

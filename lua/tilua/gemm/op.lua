@@ -77,6 +77,23 @@ local function expanded(call)
   return dense
 end
 
+---A GELU on the hardware's tanh is a quarter cheaper, and off by at most |x| / 4096. That is less than bf16 rounds a
+---positive result by, so the Hopper kernels use it if they store nothing finer.
+local COARSE_GELU = { kind = kinds.COARSE_GELU }
+local COARSE_GELU_REFERENCE = { kind = kinds.of_name.gelu_tanh, allowance = 2 ^ -12 }
+
+---@param p Problem
+---@param call Call
+---@param replacement ProblemStep
+local function replace_gelus(p, call, replacement)
+  for i = 1, #call.outputs do
+    if call.outputs[i].dtype ~= "bf16" then return end
+  end
+  for i = 1, #p.steps do
+    if p.steps[i].kind == COARSE_GELU_REFERENCE.kind then p.steps[i] = replacement end
+  end
+end
+
 ---@param p Problem
 ---@param plan Plan
 local function run(p, plan)
@@ -92,6 +109,8 @@ local function launch(call, plan)
   if tensor.count(call.outputs[1]) == 0 then return end
   local p, judged = problem.of(plan.backend == "reference" and call or expanded(narrowed(call))), plan.judged
   if judged and judged.backend == "cublas" then cublas.allow_for(p, problem.of(judged.call --[[@as GemmCall]])) end
+  if plan.backend == "hopper" then replace_gelus(p, call, COARSE_GELU) end
+  if judged and judged.backend == "hopper" then replace_gelus(p, judged.call, COARSE_GELU_REFERENCE) end
   if #call.batch > 2 then batches(p, call.batch, run, plan) else run(p, plan) end
   scratch.release()
 end

@@ -27,11 +27,12 @@ TL_DEVICE Sloped swish(float x, float c) {
   return {value, fmaf(c * value, 1.f - s, s)};
 }
 
-// x (1 + tanh u) / 2 is x σ(2u). tanh.approx would save an instruction, but has only 11 good bits.
+constexpr float kGeluLinear = 1.5957691216f, kGeluCubic = kGeluLinear * 0.044715f;
+
+// x (1 + tanh u) / 2 is x σ(2u), where 2u is the cubic with those coefficients.
 TL_DEVICE Sloped gelu_tanh(float x) {
-  constexpr float kLinear = 1.5957691216f, kCubic = kLinear * 0.044715f;
-  const float s = logistic(x * fmaf(x * x, -kCubic * kLog2E, -kLinear * kLog2E)), bell = x * s * (1.f - s);
-  return {x * s, fmaf(bell * x * x, 3.f * kCubic, fmaf(bell, kLinear, s))};
+  const float s = logistic(x * fmaf(x * x, -kGeluCubic * kLog2E, -kGeluLinear * kLog2E)), bell = x * s * (1.f - s);
+  return {x * s, fmaf(bell * x * x, 3.f * kGeluCubic, fmaf(bell, kGeluLinear, s))};
 }
 
 // The normal distribution's tail by Abramowitz and Stegun's formula 26.2.17, which is within 7.5e-8.
@@ -61,6 +62,8 @@ TL_DEVICE Sloped activate(float x) {
     return {positive * positive, 2.f * positive};
   } else if constexpr (Kind == TL_STEP_GELU_TANH || Kind == TL_STEP_GEGLU) {
     return gelu_tanh(x);
+  } else if constexpr (Kind == TL_STEP_COARSE_GELU) {
+    return {x * fmaf(coarse_tanh(x * fmaf(x * x, kGeluCubic / 2, kGeluLinear / 2)), 0.5f, 0.5f), 0.f};
   } else if constexpr (Kind == TL_STEP_GELU_ERF) {
     return gelu_erf(x);
   } else if constexpr (Kind == TL_STEP_SILU || Kind == TL_STEP_SWIGLU) {

@@ -122,23 +122,20 @@ TL_DEVICE void fetch(const Transfer& t) {
   copy_async_commit();
 }
 
-// Writes the elements with row - column >= least, counted within the window.
-TL_DEVICE void flush_elements(const Transfer& t, int least) {
+TL_DEVICE void flush_elements(const Transfer& t) {
 #pragma unroll 1
   for (int first = 0; first < t.window.cols; first += 32) {
     ElementWalk walk(t, first);
     if (t.slab_dtype != TL_F32) {
 #pragma unroll 4
       for (int i = 0; i < 16; i++, walk.global += walk.stride) {
-        const bool wanted = i < walk.count && walk.row - walk.col >= least;
-        store_bits(walk.global, load_shared_16(walk.next_in_slab(t)), TL_BF16, wanted);
+        store_bits(walk.global, load_shared_16(walk.next_in_slab(t)), TL_BF16, i < walk.count);
       }
     } else {
 #pragma unroll 2
       for (int i = 0; i < 16; i++, walk.global += walk.stride) {
-        const bool wanted = i < walk.count && walk.row - walk.col >= least;
         const float x = __uint_as_float(load_shared_32(walk.next_in_slab(t)));
-        store_bits(walk.global, encode(x, t.matrix.dtype), t.matrix.dtype, wanted);
+        store_bits(walk.global, encode(x, t.matrix.dtype), t.matrix.dtype, i < walk.count);
       }
     }
   }
@@ -158,28 +155,40 @@ TL_DEVICE void flush_columns(const Transfer& t) {
   }
 }
 
-// Whether some of the window lies above the diagonal of a symmetric result, or on it.
-TL_DEVICE bool reaches_diagonal(const Patch& patch, Window w) {
-  return patch.params.gemm.chain.symmetric && w.col + w.cols > w.row;
+// Overwrites the upper triangle of the slab's 16 × 16 block at column `first` with its lower one.
+TL_DEVICE void mirror_block(const Transfer& t, int first) {
+  const int lane = lane_id(), row = lane % 16, shift = Patch::size_shift(t.slab_dtype);
+#pragma unroll 2
+  for (int col = lane / 16; col < row; col += 2) {
+    const uint32_t from = swizzled(t.slab, row, (first + col) << shift),
+                   to = swizzled(t.slab, col, (first + row) << shift);
+    if (t.slab_dtype == TL_F32) {
+      store_shared_32(to, load_shared_32(from));
+    } else {
+      store_shared_16(to, load_shared_16(from));
+    }
+  }
+  __syncwarp();
 }
 
-// Writes a slab out. Of a symmetric result it writes the part in the lower triangle, and that part's mirror image,
-// so every element has one writer.
+// Writes a slab out. Of a symmetric result it writes the columns up to the end of the block on the diagonal, and then
+// the mirror image of those before that block, so every element has one writer.
 TL_DEVICE void flush(Transfer t) {
   const auto copy = [](char* global, uint32_t shared) { store_unit(global, load_shared_128(shared)); };
   if (__builtin_expect(t.plain(), 1)) return t.each_unit<true>(copy);
-  const int passes = t.patch.params.gemm.chain.symmetric ? 2 : 1;
+  const bool symmetric = t.patch.params.gemm.chain.symmetric;
+  const int diagonal = t.window.row - t.window.col;
+  if (symmetric && diagonal >= 0 && diagonal < t.window.cols) mirror_block(t, diagonal);
 #pragma unroll 1
-  for (int pass = 0; pass < passes; pass++) {
+  for (int pass = 0; pass <= symmetric; pass++) {
     t.mirrored = pass == 1;
-    const bool cut = reaches_diagonal(t.patch, t.window);
-    if (cut) t.window.cols = min(t.window.cols, t.window.row + t.window.rows - t.window.col);
-    if (!cut && t.units_run_across()) {
+    if (symmetric) t.window.cols = min(t.window.cols, t.mirrored ? diagonal : diagonal + TL_SLAB_ROWS);
+    if (t.units_run_across()) {
       t.each_unit<false>(copy);
-    } else if (!cut && t.units_run_down() && !t.patch.sampled()) {
+    } else if (t.units_run_down() && !t.patch.sampled()) {
       flush_columns(t);
     } else {
-      flush_elements(t, cut ? t.window.col - t.window.row + pass : -kLineBytes);
+      flush_elements(t);
     }
   }
 }

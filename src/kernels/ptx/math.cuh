@@ -15,6 +15,12 @@ TL_DEVICE float fast_reciprocal(float x) {
   return x;
 }
 
+// Good to only 11 bits.
+TL_DEVICE float coarse_tanh(float x) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // Good to 2 ulp over the whole range.
 TL_DEVICE float fast_quotient(float a, float b) {
   asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
