@@ -1,4 +1,4 @@
--- The scoreboard's rows about the host: call time, start-up, checking and memory.
+-- The scoreboard's rows about the host: call time, start-up, compiling, checking and memory.
 local T = require "tilua"
 
 ---The median wall time of fn, in seconds.
@@ -17,11 +17,13 @@ local function median_seconds(count, fn)
   return times[math.ceil(count / 2)]
 end
 
+local TILUA = "env -u TILUA_DEVICE /proc/$PPID/exe" -- in a shell that this process starts, its own binary
+
 ---@param code string
 ---@return fun(): number ms
 local function process_time(code)
   return function()
-    local command = ("env -u TILUA_DEVICE /proc/$PPID/exe -e '%s'"):format(code)
+    local command = ("%s -e '%s'"):format(TILUA, code)
     return 1e3 * median_seconds(3, function() assert(os.execute(command) == 0, "tilua failed to start") end)
   end
 end
@@ -55,11 +57,34 @@ local function extra_memory(quick)
   return most / 2 ^ 20
 end
 
+local FIRST_MAP = [[
+local a, b = T.empty { %d, 768 }, T.empty { %d, 768 }:t()
+T.gemm(a, b)
+T.synchronize()
+local start = T.clock()
+T.gemm(a, b, { epilogue = T.chain():map(function(x) return x * T.math.sigmoid(x) end) })
+print(T.clock() - start)]]
+
+---The time of a map's first use, in the last of `runs` processes that share a new cache.
+---@param runs integer
+---@return fun(quick: boolean): number ms
+local function map_time(runs)
+  return function(quick)
+    local run = ("%s -e '%s'; "):format(TILUA, FIRST_MAP:format(quick and 1 or 16384, quick and 2 or 3072))
+    local shell = assert(io.popen("export XDG_CACHE_HOME=$(mktemp -d); " .. run:rep(runs) .. 'rm -r "$XDG_CACHE_HOME"'))
+    local output = shell:read "*a"
+    shell:close()
+    return 1e3 * assert(tonumber(output:match "(%S+)%s*$"), "the map failed")
+  end
+end
+
 return {
   { name = "host time of T.gemm with a new chain", most = 15, measure = call_time },
   { name = "start to first GPU result", most = 1000, unit = "ms",
     measure = process_time "local a = T.ones { 64, 64 }; assert(T.gemm(a, a):get(0, 0) == 64)" },
   { name = "start and exit", most = 30, unit = "ms", measure = process_time "" },
+  { name = "a new map compiles", most = 3000, unit = "ms", measure = map_time(1) },
+  { name = "a cached map loads", most = 50, unit = "ms", measure = map_time(2) },
   { name = "T.check of gemm 8192x8192x8192", most = 2, unit = "s", measure = check_time },
   { name = "device memory beyond operands and results", most = 64, unit = "MiB", measure = extra_memory },
 }

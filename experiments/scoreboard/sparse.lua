@@ -31,11 +31,13 @@ for _, mode in ipairs { "DSD", "DDS", "SDD" } do
     rows[#rows + 1] = { name = ("%s, 10%% of blocks of %d"):format(mode, block), us = BARS[mode][i],
       case = function(quick) return { ours = (products(mode, block, 0.1, quick)) } end }
   end
-  -- A product takes longest when every block is there.
-  for _, block in ipairs { 16, 128 } do
-    rows[#rows + 1] = { name = ("%s against dense, all blocks of %d"):format(mode, block), ratio = 1 / 1.25,
+  -- A product takes longest when every block is there, or where its small blocks are about to be expanded.
+  for _, worst in ipairs { { 16, 0.13 }, { 16, 1 }, { 32, 0.25 }, { 128, 1 } } do
+    local block, density = unpack(worst)
+    rows[#rows + 1] = { name = ("%s against dense, %d%% of blocks of %d"):format(mode, 100 * density, block),
+      ratio = 1 / 1.25,
       case = function(quick)
-        local ours, peer = products(mode, block, 1, quick)
+        local ours, peer = products(mode, block, density, quick)
         return { ours = ours, peer = peer }
       end }
   end

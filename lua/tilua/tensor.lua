@@ -136,10 +136,6 @@ end
 ---@return ffi.cdata*
 function tensor.pointer(t) return ffi.cast(void_pointer, t.storage.buffer.data + t.offset * dtype.size[t.dtype]) end
 
----Does nothing, but the collector cannot take a tensor before this call: put it after the last use of its pointer.
----@param _ Tensor
-function tensor.keep(_) end
-
 ---@param t Tensor
 ---@return integer
 function tensor.address(t) return tonumber(ffi.cast(uintptr, tensor.pointer(t))) --[[@as integer]] end

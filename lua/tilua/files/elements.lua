@@ -2,6 +2,7 @@
 local ffi = require "ffi"
 local host = require "tilua.tensor.host"
 local shape = require "tilua.shape"
+local native = require "tilua.native"
 local tensor = require "tilua.tensor"
 
 ---@class ElementType
@@ -118,7 +119,7 @@ end
 function elements.write(write, t, element)
   local packed = host.move(t, "cpu", element)
   write(tensor.pointer(packed), tensor.bytes(packed))
-  tensor.keep(packed)
+  native.keep(packed)
 end
 
 return elements

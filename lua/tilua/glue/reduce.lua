@@ -41,7 +41,7 @@ local function reduce_rows(code, square, root, out, x, reference)
   local target = parts > 1 and tensor.allocate(dims, "f64", x.device) or out
   local reduction = Reduction(code, square, root and target == out)
   native.check(C.tl_glue_reduce(reduction, tensor.c_view(target), tensor.c_view(x), reference), "reduce")
-  tensor.keep(x)
+  native.keep(x)
   if target ~= out then reduce_rows(code, false, root, out, target, reference) end
 end
 

@@ -10,7 +10,7 @@ local bits = {}
 ---@param poison? boolean whether to set every bit of `from` afterwards
 function bits.move(to, from, poison)
   native.check(native.C.tl_move(tensor.c_view(to), tensor.c_view(from), poison or false), "copying a tensor")
-  tensor.keep(from)
+  native.keep(from)
   to.storage.version = to.storage.version + 1
 end
 

@@ -68,8 +68,8 @@ local function judge_by_scale(got, want, op, output)
     bounds.atol = bounds.atol * math.sqrt(mean_square)
   end
   local outcome = judge.tensors(got, want, bounds, op, output)
-  tensor.keep(rows)
-  tensor.keep(columns)
+  native.keep(rows)
+  native.keep(columns)
   return outcome
 end
 

@@ -31,7 +31,7 @@ function judge.tensors(got, want, bounds, op, output)
   local comparison, finding = ffi.new("tl_comparison", bounds), ffi.new "tl_finding" --[[@as any]]
   comparison.got, comparison.want = tensor.c_view(got), tensor.c_view(want)
   native.check(native.C.tl_judge(comparison, finding), op or "compare")
-  tensor.keep(want)
+  native.keep(want)
   local fields = { op = op, output = output, elements = tensor.count(got), wrong = tonumber(finding.wrong) }
   if finding.index >= 0 then
     fields.position = position_of(tonumber(finding.index) --[[@as integer]], got.dims)

@@ -67,7 +67,7 @@ function host.move(t, where, element)
   local moved = tensor.allocate(t.dims, source.dtype, where)
   local transfer = where == "gpu" and C.tl_gpu_upload or C.tl_gpu_download
   native.check(transfer(tensor.pointer(moved), tensor.pointer(source), tensor.bytes(source)), "transfer")
-  tensor.keep(source)
+  native.keep(source)
   return contiguous(moved, element)
 end
 
@@ -96,7 +96,7 @@ function host.read(op, t)
     -- LuaJIT would take some NaNs for references to its own objects, so none may be read as a double.
     list[i + 1] = bits[i] * 2 > TWICE_INFINITY and 0 / 0 or data[i]
   end
-  tensor.keep(doubles)
+  native.keep(doubles)
   return list
 end
 

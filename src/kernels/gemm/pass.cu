@@ -17,7 +17,7 @@ TL_DEVICE const tl_tile* find_tile(const tl_schedule& schedule, int index, int r
 }
 
 // The chain's first step adds its input to -0. A block takes one tile, and each warp one strip of it.
-extern "C" __global__ void __launch_bounds__(kThreads, 2) apply(const __grid_constant__ tl_gemm_params params) {
+extern "C" __global__ void __launch_bounds__(kThreads, 3) apply(const __grid_constant__ tl_gemm_params params) {
   extern __shared__ __align__(1024) char slabs[];
   const tl_tile* tile = find_tile(params.gemm.schedule, blockIdx.x, 0);
   wait_for_previous_kernel();
