@@ -65,13 +65,16 @@ local start = T.clock()
 T.gemm(a, b, { epilogue = T.chain():map(function(x) return x * T.math.sigmoid(x) end) })
 print(T.clock() - start)]]
 
+-- NVRTC has a cache of its own.
+local NEW_CACHE = "export CUDA_CACHE_DISABLE=1 XDG_CACHE_HOME=$(mktemp -d); "
+
 ---The time of a map's first use, in the last of `runs` processes that share a new cache.
 ---@param runs integer
 ---@return fun(quick: boolean): number ms
 local function map_time(runs)
   return function(quick)
     local run = ("%s -e '%s'; "):format(TILUA, FIRST_MAP:format(quick and 1 or 16384, quick and 2 or 3072))
-    local shell = assert(io.popen("export XDG_CACHE_HOME=$(mktemp -d); " .. run:rep(runs) .. 'rm -r "$XDG_CACHE_HOME"'))
+    local shell = assert(io.popen(NEW_CACHE .. run:rep(runs) .. 'rm -r "$XDG_CACHE_HOME"'))
     local output = shell:read "*a"
     shell:close()
     return 1e3 * assert(tonumber(output:match "(%S+)%s*$"), "the map failed")

@@ -82,6 +82,7 @@ end)
 
 test("cold replays rotate over copies that hold the same data in the same view", function()
   test.needs_gpu()
+  if test.small then test.skip "under a sanitizer one replay fills a sample" end
   local view, addresses, count, last = x:slice({ 1, 9 }, { 3, 5 }):t(), {}, 0, nil
   local spy = mock.op(function(out, input)
     count, addresses[tensor.address(input)] = count + (addresses[tensor.address(input)] and 0 or 1), true

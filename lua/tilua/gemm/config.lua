@@ -96,29 +96,32 @@ local function swizzle_for(t, c)
   return 2 ^ math.floor(math.log(math.max(rows, 1), 2) + 0.5)
 end
 
----Drawing tiles evens out both their lengths and the multiprocessors' speeds, but short tiles would wait for the draw.
+---Drawing tiles evens out both their lengths and the multiprocessors' speeds, but short tiles would wait for the draw,
+---and the portable kernel always does.
 ---@param t Traits
 ---@param c Config
+---@param backend string
 ---@return string
-local function scheduler_for(t, c)
+local function scheduler_for(t, c, backend)
   local cells, steps = cost.work(t, c)
-  local varies = cost.uneven(t) or cells > 4 * cost.slots(t, c)
+  local varies = cost.uneven(t) or backend == "hopper" and cells > 4 * cost.slots(t, c)
   return (t.shape == "sparse_a" or varies and steps >= 8) and "dynamic" or "static"
 end
 
 ---Calls `offer` with each config, legal or not, that has the wanted fields.
 ---@param t Traits
+---@param backend string
 ---@param tile table
 ---@param wanted table
 ---@param offer fun(c: Config)
-local function each_with_tile(t, tile, wanted, offer)
+local function each_with_tile(t, backend, tile, wanted, offer)
   for cluster_m = wanted.cluster_m or 1, wanted.cluster_m or 2 do
     for cluster_n = wanted.cluster_n or 1, wanted.cluster_n or 2 do
       for _, swap_ab in ipairs(wanted.swap_ab == nil and { false, true } or { wanted.swap_ab }) do
         local c = copy(tile)
         c.cluster_m, c.cluster_n, c.swap_ab = cluster_m, cluster_n, swap_ab
         c.swizzle = wanted.swizzle or swizzle_for(t, c)
-        c.scheduler = wanted.scheduler or scheduler_for(t, c)
+        c.scheduler = wanted.scheduler or scheduler_for(t, c, backend)
         for _, splits in ipairs(wanted.split_k and { wanted.split_k } or splits_for(t, c)) do
           c = copy(c)
           c.split_k = splits
@@ -145,13 +148,38 @@ function config.ranked(t, backend, wanted)
   for _, tile in ipairs(rules.TILES[backend]) do
     local agrees = true
     for name, value in pairs(tile) do agrees = agrees and (wanted[name] == nil or wanted[name] == value) end
-    if agrees then each_with_tile(t, tile, wanted, offer) end
+    if agrees then each_with_tile(t, backend, tile, wanted, offer) end
   end
   table.sort(legal, function(a, b) return cycles[a] < cycles[b] end)
   return legal, broken or rules.tiles_text(backend)
 end
 
 local remembered, remembered_count = {}, 0
+
+---@type table<table, { text: string, fields: table }>
+local texts = setmetatable({}, { __mode = "k" })
+
+---@param a table
+---@param b table
+---@return boolean
+local function within(a, b)
+  for name, value in pairs(a) do
+    if b[name] ~= value then return false end
+  end
+  return true
+end
+
+---config_text, which is slow, and so is asked again only if the table has changed.
+---@param wanted table
+---@return string
+local function text_of(wanted)
+  local known = texts[wanted]
+  if not (known and within(wanted, known.fields) and within(known.fields, wanted)) then
+    known = { text = config_text(wanted), fields = copy(wanted) }
+    texts[wanted] = known
+  end
+  return known.text
+end
 
 ---@param call GemmCall
 ---@param backend string
@@ -163,7 +191,7 @@ function config.choose(call, backend, wanted)
     if wanted then rules.vet(wanted) end
     return nil, nil
   end
-  local key = backend .. config.key(call) .. (wanted and config_text(wanted) or "")
+  local key = backend .. config.key(call) .. (wanted and text_of(wanted) or "")
   if not remembered[key] then
     local traits = config.traits(call, device.gpu().sms)
     local legal, broken = config.ranked(traits, backend, wanted and rules.vet(wanted) or ANYTHING)
@@ -174,7 +202,7 @@ function config.choose(call, backend, wanted)
     remembered[key], remembered_count = legal[1], remembered_count + 1
   end
   local why = wanted and "as asked; the cost model chose what was left open" or "the cost model's choice"
-  return copy(remembered[key]), why
+  return copy(remembered[key], 9), why
 end
 
 ---@param c Config

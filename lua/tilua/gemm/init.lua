@@ -17,7 +17,7 @@ local table_new = require "table.new"
 local tensor = require "tilua.tensor"
 
 local MOST_SIZE = 2 ^ 30 -- kernels count rows, columns and batches in 32 bits
-local PRECISIONS = { "tf32" }
+local PRECISIONS, NO_AXES = { "tf32" }, {}
 
 local DENSE = define_op("gemm", { "hopper", "portable", "cublas" })
 local SPARSE = define_op("gemm", { "hopper", "portable" })
@@ -52,10 +52,11 @@ local function start_product(op, a, b, o)
   if o.config ~= nil and o.config ~= "heuristic" and errors.describe(o.config) ~= "a table" then
     errors.raise('%s: config must be a table or "heuristic", got %s', op.name, errors.describe(o.config))
   end
-  local tf32 = options.choice(op.name, "precision", o.precision, PRECISIONS) and left.dtype == "f32"
-  return { op = op, device = left.device, dtype = left.dtype, shape = "dense", factors = 2, inputs = { left, right },
-    outputs = {}, steps = table_new(8, 0), backend = o.backend, config = o.config, tf32 = tf32,
-    batch = {}, m = 0, n = 0, k = 0, flops = 0, bytes = 0 }
+  local call = { op = op, device = left.device, dtype = left.dtype, shape = "dense", factors = 2, m = 0, n = 0, k = 0,
+    inputs = { left, right }, outputs = {}, steps = table_new(4, 0), batch = NO_AXES, flops = 0, bytes = 0 }
+  if o.backend ~= nil or o.config ~= nil then call.backend, call.config = o.backend, o.config end
+  if options.choice(op.name, "precision", o.precision, PRECISIONS) then call.tf32 = left.dtype == "f32" end
+  return call
 end
 
 ---@param call GemmCall
