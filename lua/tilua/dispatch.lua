@@ -138,7 +138,7 @@ local function tuned_config(call, backend)
   local cached = tuned.find(call, backend)
   if cached and vetted[cached] == nil then vetted[cached] = vet_cached(call, backend, cached) end
   local config = vetted[cached]
-  return config and shallow_copy(config) or nil
+  return config and shallow_copy(config, 16) or nil
 end
 
 ---The default config, unless it is meant for another op: one that shares no field with this op's.

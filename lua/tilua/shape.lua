@@ -93,7 +93,10 @@ end
 
 ---@param list integer[]
 ---@return integer[]
-function shape.copy(list) return { unpack(list) } end
+function shape.copy(list)
+  if #list == 2 then return { list[1], list[2] } end -- the usual case; the JIT compiler cannot follow unpack
+  return { unpack(list) }
+end
 
 local SizeList = { __tostring = shape.format }
 

@@ -92,6 +92,10 @@ local function swizzle_for(t, c)
     return 2 ^ math.floor(math.log(math.min(math.max(fitting, 8), 1024), 2))
   end
   local rows = math.sqrt(cost.slots(t, c) * c.tile_n * c.cluster_n / (c.tile_m * c.cluster_m))
+  if t.shape == "sampled" then -- a band has fewer tiles by the share of columns that it drops
+    local kept = math.max(t.bands.steps * 64, 1) / math.max(#t.bands * t.n, 1)
+    return 2 ^ math.min(math.ceil(math.log(math.max(rows / math.sqrt(kept), 1), 2)), 10)
+  end
   if t.k <= SHORT_K and t.shape == "dense" then rows = rows / 2 end
   return 2 ^ math.floor(math.log(math.max(rows, 1), 2) + 0.5)
 end
@@ -156,31 +160,6 @@ end
 
 local remembered, remembered_count = {}, 0
 
----@type table<table, { text: string, fields: table }>
-local texts = setmetatable({}, { __mode = "k" })
-
----@param a table
----@param b table
----@return boolean
-local function within(a, b)
-  for name, value in pairs(a) do
-    if b[name] ~= value then return false end
-  end
-  return true
-end
-
----config_text, which is slow, and so is asked again only if the table has changed.
----@param wanted table
----@return string
-local function text_of(wanted)
-  local known = texts[wanted]
-  if not (known and within(wanted, known.fields) and within(known.fields, wanted)) then
-    known = { text = config_text(wanted), fields = copy(wanted) }
-    texts[wanted] = known
-  end
-  return known.text
-end
-
 ---@param call GemmCall
 ---@param backend string
 ---@param wanted table?
@@ -191,7 +170,7 @@ function config.choose(call, backend, wanted)
     if wanted then rules.vet(wanted) end
     return nil, nil
   end
-  local key = backend .. config.key(call) .. (wanted and text_of(wanted) or "")
+  local key = backend .. config.key(call) .. (wanted and config_text(wanted) or "")
   if not remembered[key] then
     local traits = config.traits(call, device.gpu().sms)
     local legal, broken = config.ranked(traits, backend, wanted and rules.vet(wanted) or ANYTHING)

@@ -75,6 +75,7 @@ local function finish(call, dims, epilogue, o)
   for i = 1, #call.outputs do bytes = bytes + tensor.bytes(call.outputs[i]) end
   call.bytes = bytes
   dispatch.run(call)
+  if #results == 1 then return results[1] end
   return unpack(results)
 end
 
