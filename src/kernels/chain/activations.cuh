@@ -10,8 +10,7 @@ struct Sloped {
   float value, slope;
 };
 
-// Unlike ?:, this never becomes a branch. One that lanes take differently would cost the whole chain its uniform
-// registers.
+// Unlike ?:, this never becomes a branch. A divergent one would cost the whole chain its uniform registers.
 TL_DEVICE float either(bool condition, float yes, float no) {
   asm("{.reg .pred p; setp.ne.b32 p, %2, 0; selp.f32 %0, %0, %1, p;}" : "+f"(yes) : "f"(no), "r"(int(condition)));
   return yes;

@@ -59,6 +59,7 @@ TL_DEVICE void store_gradient(Acc& acc, const Patch& patch, const tl_step* steps
   const bool alike = pre.dtype == steps[1].operand.dtype && pre.dtype == steps[2].operand.dtype;
   const int dtype = alike ? pre.dtype : TL_F32, widening = tl_is_gate(steps[0].which);
   const int x_cols = slab_cols(dtype) >> widening;
+  // The columns of x under `slabs` slabs from the i-th, or with `widen` 1 those of pre.
   const auto window_at = [&](uint32_t i, int widen, int slabs = 1) {
     const Window w = patch.window<Acc::kCols>(i * x_cols / Acc::kCols, i * x_cols % Acc::kCols, slabs * x_cols);
     return Window{w.row, w.col << widen, w.rows, w.cols << widen};
@@ -76,8 +77,9 @@ TL_DEVICE void store_gradient(Acc& acc, const Patch& patch, const tl_step* steps
       }
       with_constant<0, 3 * (TL_STEP_GEGLU + 1)>(3 * steps[0].which + dtype, [&](auto form) {
         constexpr int kKind = form.value / 3, kDtype = form.value % 3;
-        if constexpr (selected(TL_DACT_KINDS, kKind))
+        if constexpr (selected(TL_DACT_KINDS, kKind)) {
           differentiate_run<kKind, kDtype>(x, slab, post, (i & widening) * x_cols, col, min(x_cols, kRunCols));
+        }
       });
     } while ((col += kRunCols) < x_cols);
     __syncwarp();

@@ -8,7 +8,7 @@
 enum { TL_SLAB_ROWS = 16, TL_SLAB_BYTES = 2048, TL_MAX_SLABS = 4 };
 
 // The Hopper kernels: two warpgroups that multiply and one that feeds them. Shared memory holds the stages from its
-// start, then the slabs, then the barriers at a fixed place.
+// start, then the staged rows, then the slabs, then the barriers at a fixed place.
 enum {
   TL_HOPPER_THREADS = 384,
   TL_HOPPER_MATH_WARPS = 8,

@@ -2,6 +2,8 @@
 //
 //   scheduler ──tiles──▶ loaders ──stages of A and B──▶ math warps ──slabs──▶ global memory
 //
+// The last warp stages biases (steps.cuh), or helps to gather A (gather.cuh).
+//
 // It is fast because nothing waits: TMA keeps several stages in flight, across tiles too, the math warps do little
 // but issue wgmmas, and the chain runs on values that are still in registers.
 #pragma once
@@ -11,8 +13,8 @@
 #include "kernels/hopper/math_warps.cuh"
 #include "kernels/hopper/scheduler.cuh"
 
-// The math warps have nothing to do yet, so they set up. One reads each line of the arguments that the others will
-// need.
+// The math warps have nothing to do yet, so they set up. Each also reads one line of the arguments, so that the
+// other warps find them all in the cache.
 TL_DEVICE void set_up(const tl_hopper_params& p, int warp) {
   const int word = reinterpret_cast<const int*>(p.box_lines)[16 * warp];
   if (warp == 0) init_barriers(p);

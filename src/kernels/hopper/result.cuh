@@ -1,6 +1,5 @@
 // The fast way out for a 16-bit result whose rows or columns are aligned. TMA drains each slab while the warp fills the
-// next or starts another tile. The code is one straight line: a lone warp pays about as much for a branch as for a
-// slab.
+// next or starts another tile. The code is one straight line, since a lone warp pays dearly for each branch.
 #pragma once
 
 #include "kernels/chain/slab.cuh"
@@ -12,8 +11,9 @@ template <int Dtype>
 TL_DEVICE void write_slab_turned(uint32_t slab, const float* x, uint32_t lane) {
   const uint32_t line = lane / 16 * 8 + lane % 8, unit = (lane / 8 ^ lane / 4) % 2;
 #pragma unroll
-  for (int i = 0; i < 4; i++)
+  for (int i = 0; i < 4; i++) {
     store_matrices<true>(slab + (16 * i + line) * 32 + unit * kUnitBytes, pack_fragments<Dtype>(x + 8 * i));
+  }
 }
 
 // If a gate has left a width that is not a whole number of slabs, the last two overlap.
@@ -45,8 +45,9 @@ TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, const Patch& patc
     __syncwarp();
     const BoxOrigin at =
         Form == TL_RESULT_COLUMNS ? BoxOrigin{row, col, inner, outer} : BoxOrigin{col, row, inner, outer};
-    if ((!symmetric || col + kCols <= row) && elect_one())
+    if ((!symmetric || col + kCols <= row) && elect_one()) {
       tma_store(&p.maps[Form == TL_RESULT_COLUMNS ? 3 : 2], at, slab);
+    }
     tma_store_commit();
   }
 }
