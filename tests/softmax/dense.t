@@ -172,3 +172,11 @@ test("on a GPU, f64 and a second device are refused", function()
   test.raises(function() T.softmax(x, { bias = x:to "cpu" }) end, "bias is on the CPU and the first operand on the GPU")
   test.equal(T.softmax(x:to "f64", { backend = "reference" }):get(3, 7), 1 / 8)
 end)
+
+test("a causal softmax counts only the bytes that it must read", function()
+  local function bytes(x) return T.explain(function() return T.softmax(x, { causal = true }) end)[1].bytes end
+  test.equal(bytes(T.zeros { 3, 4, 4 }), 2 * 3 * (16 + 10))
+  test.equal(bytes(T.zeros { 2, 8 }), 2 * (16 + 3))
+  test.equal(bytes(T.zeros { 8, 2 }), 2 * (16 + 15))
+  test.equal(bytes(T.to_sparse(T.zeros { 32, 32 }, T.layout.dense { seq = 32 })), 2 * (1024 + 32 * 33 / 2))
+end)

@@ -7,6 +7,7 @@ local options = require "tilua.options"
 local shape = require "tilua.shape"
 local sparse = require "tilua.sparse"
 local tensor = require "tilua.tensor"
+local traffic = require "tilua.softmax.traffic"
 
 ---Its inputs are x, or dy and y, and then the terms: the bias and the masks. Sparse operands stand as their values.
 ---@class SoftmaxCall: Call
@@ -145,10 +146,7 @@ local function run(call, result)
   local out = values_of(result)
   call.outputs[1], call.transposed.out = out, result.transposed
   refuse_overlap(call, out)
-  call.flops, call.bytes = (call.backward and 4 or 5 + #call.keeps) * tensor.count(out), tensor.bytes(out)
-  for _, input in ipairs(call.inputs) do
-    call.bytes = call.bytes + math.min(tensor.count(input), tensor.count(out)) * dtype.size[input.dtype]
-  end
+  call.flops, call.bytes = (call.backward and 4 or 5 + #call.keeps) * tensor.count(out), traffic(call)
   dispatch.run(call)
   return result
 end
