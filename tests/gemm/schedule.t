@@ -164,6 +164,20 @@ test("the heuristic splits deep products, and gives large ones large tiles", fun
   test.ok(large.split_k == 1 and large.tile_m * large.tile_n >= 128 * 192)
 end)
 
+test("the heuristic overlaps the stores of a sparse result of small blocks", function()
+  local L = T.layout.random { rows = 4096, cols = 4096, block = 32, density = 0.15, seed = 1 }
+  test.ok(ranked(call_of(T.gemm, empty { 4096, 1024 }, empty { 1024, 4096 }, { layout = L }))[1].pingpong)
+end)
+
+test("a sparse A is cut only if a band is long enough to pay for the merge", function()
+  local function merges(blocks)
+    local L = T.layout.random { rows = 128, cols = 128 * blocks, block = 128, density = 1 }
+    local call = call_of(T.gemm, T.sparse(empty { 1, blocks, 128, 128 }, L), empty { 128 * blocks, 64 })
+    return schedule.fill(ffi.new "tl_schedule", problem.of(call), ranked(call)[1], SMS) ~= nil
+  end
+  test.equal({ merges(12), merges(14) }, { false, true })
+end)
+
 test("an expanded sparse product never shares its config with one that is not", function()
   local call = call_of(T.gemm, T.sparse(empty { 1, 16, 16, 16 }, T.layout.dense { seq = 64 }), empty { 64, 64 })
   local expanded = require "tilua.shallow_copy"(call)

@@ -24,6 +24,7 @@ local int32_array, piece_array = ffi.typeof "int32_t[?]", ffi.typeof "tl_piece[?
 ---@field run integer columns are kept or dropped in aligned runs of this many elements
 ---@field count integer of compact block positions
 ---@field steps integer of all bands
+---@field longest integer the steps of the longest band
 
 ---@class WorkList
 ---@field pieces Tensor
@@ -75,7 +76,7 @@ end
 ---@param run integer
 ---@return Bands
 local function compact(L, run)
-  local all, columns = { run = run, steps = 0 }, {}
+  local all, columns = { run = run, steps = 0, longest = 0 }, {}
   for head = 0, L.heads - 1 do
     for row = 0, L.block_rows * L.block - 1, BAND_ROWS do
       local band = { head = head, row = row, begin = #columns * L.block }
@@ -83,7 +84,7 @@ local function compact(L, run)
       band.width = #columns * L.block - band.begin
       while #columns * L.block % STEP_K ~= 0 do columns[#columns + 1] = -1 end
       band.steps = math.ceil(band.width / STEP_K)
-      all[#all + 1], all.steps = band, all.steps + band.steps
+      all[#all + 1], all.steps, all.longest = band, all.steps + band.steps, math.max(all.longest, band.steps)
     end
   end
   if math.max(#columns, L.nnz) * L.block > 2 ^ 30 then

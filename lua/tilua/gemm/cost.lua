@@ -1,5 +1,5 @@
--- A model of a product's time, by which the heuristic ranks configs. Its constants were fitted to timings of some 1400
--- configs of 66 products on an H100, so they are effective values, not the hardware's.
+-- A model of a product's time, by which the heuristic ranks configs. Its constants were fitted to timings of some 1700
+-- configs of 95 products on an H100, so they are effective values, not the hardware's.
 ---What the choice of a config depends on. A sparse B counts as the transposed product.
 ---@class Traits
 ---@field shape Shape
@@ -26,6 +26,9 @@ local SWAP_COST = 1.05
 
 ---Factors on Traits.chain_cycles, when two warpgroups run the chain, when one does, and beside the other's wgmmas.
 local CHAIN_SHARED, CHAIN_ALONE, CHAIN_OVERLAPPED = 0.66, 1.1, 1.85
+
+---How long a cooperative tile's tensor cores idle while it finds the blocks of a sparse result, for each block size.
+local LOOKUP_CYCLES = { [16] = 23000, [32] = 13000, [64] = 9000, [128] = 6000 }
 
 ---What is left of the tensor cores' speed when a warpgroup of this tile must read shared memory so often.
 local EFFICIENCY = { [64] = { [64] = 0.55, [128] = 0.61, [256] = 1 }, [128] = { [128] = 0.96, [192] = 1 } }
@@ -110,10 +113,12 @@ end
 local function busy_cycles(t, c)
   local cells, steps = cost.work(t, c)
   local slots, jobs = cost.slots(t, c), cells * c.split_k
-  local waves = cost.uneven(t) and max(jobs / slots + 0.3, 1) or ceil(jobs / slots)
+  local ragged = cost.uneven(t) and t.shape ~= "sampled" -- a narrow tile of a sparse result takes as long as any
+  local waves = ragged and max(jobs / slots + 0.3, 1) or ceil(jobs / slots)
   local main = ceil(steps / c.split_k) * step_cycles(t, c, min(jobs, slots) * c.cluster_m * c.cluster_n)
   local chain = c.tile_m * c.tile_n / 128 * (c.split_k > 1 and 10 or t.chain_cycles)
-  if not c.pingpong then return waves * (main + chain * CHAIN_SHARED) end
+  local lookups = t.shape == "sampled" and LOOKUP_CYCLES[t.block] or 0
+  if not c.pingpong then return waves * (main + chain * CHAIN_SHARED + lookups) end
   return waves * max(main, (main + chain * CHAIN_OVERLAPPED) / 2) + chain * CHAIN_ALONE
 end
 

@@ -11,15 +11,19 @@ local SHAPES = { dense = C.TL_SHAPE_DENSE, m_groups = C.TL_SHAPE_M_GROUPS, k_gro
   triangle = C.TL_SHAPE_TRIANGLE, sparse_a = C.TL_SHAPE_SPARSE_A, sampled = C.TL_SHAPE_SAMPLED }
 local SCHEDULERS = { static = C.TL_SCHEDULER_STATIC, dynamic = C.TL_SCHEDULER_DYNAMIC, none = C.TL_SCHEDULER_NONE }
 local SHORTEST_PART = 16 -- steps; below that, summing the parts costs more than the balance gains
+local MERGE_STEPS = 10 -- take about as long as launching the kernel that sums the parts
 
 local schedule = {}
 
----Where to cut the bands of a sparse A: at half of one multiprocessor's share, rounded to keep the lists few.
+---Where to cut the bands of a sparse A: at half of one multiprocessor's share, rounded to keep the lists few. If that
+---would save less than the merge costs, nowhere.
 ---@param steps integer of all tiles
+---@param longest integer the steps of the longest band
 ---@param sms integer
 ---@return integer
-function schedule.most_steps(steps, sms)
-  return math.max(2 ^ math.ceil(math.log(steps / sms / 2 + 1, 2)), SHORTEST_PART)
+local function most_steps(steps, longest, sms)
+  local most = math.max(2 ^ math.ceil(math.log(steps / sms / 2 + 1, 2)), SHORTEST_PART)
+  return longest <= most + MERGE_STEPS and 2 * most or most
 end
 
 ---@param s any a tl_schedule
@@ -40,7 +44,7 @@ local function take_pieces(s, p, config, sms)
   s.heads, s.inner, s.order = L.heads, p.inner / L.heads, nil
   if p.shape == "sampled" then return bands.samples(L, width, config.swizzle, p.device) end
   local steps = bands.of(L).steps * p.outer * s.inner * math.ceil(p.n / config.tile_n)
-  return bands.products(L, schedule.most_steps(steps, sms), p.device)
+  return bands.products(L, most_steps(steps, bands.of(L).longest, sms), p.device)
 end
 
 ---The part that says what there is to compute.
