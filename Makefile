@@ -51,6 +51,7 @@ endif
 NVCCFLAGS := -O3 -std=c++17 -fatbin -Isrc -Xfatbin -compress-all -Xptxas -v
 ARCHS = -gencode 'arch=compute_80,code=[sm_80,compute_80]' -gencode arch=compute_90,code=sm_90
 build/kernels/hopper/%: ARCHS = -gencode arch=compute_90a,code=sm_90a
+build/kernels/hopper/% build/kernels/portable/%: NVCCFLAGS += --jump-table-density=80
 TUNED := build/kernels/hopper/% build/kernels/portable/% build/kernels/softmax/%
 
 build/%.fatbin: src/%.cu

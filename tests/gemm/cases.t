@@ -66,10 +66,29 @@ end)
 
 each("a GELU that is stored as bf16 is within |x| / 4096, and saturates", function(gemm)
   local x = T.tensor({ { -100, -14, -4, -2, -1, -0.01, 0, 0.01, 1, 2, 4, 12, 40, 100, 3e38, -3e38 } }, "bf16")
-  local got = gemm(T.ones { 1, 1 }, x, { epilogue = T.chain():gelu_tanh(), dtype = "bf16" }):table()[1]
-  for i, want in ipairs(T.apply(x, T.chain():gelu_tanh(), { dtype = "f64", backend = "reference" }):table()[1]) do
-    local size = math.abs(x:get(0, i - 1))
-    test.close(got[i], want, { rtol = 2 ^ -8, atol = size < 10 and size / 4096 or 1e-30 })
+  local exact = T.apply(x, T.chain():gelu_tanh(), { dtype = "f64", backend = "reference" }):table()[1]
+  local ways = { [T.chain()] = x, [T.chain():add(x)] = x * 0, [T.chain():mul(0.5):add(x * 0.5)] = x,
+    [T.chain():add(x * -0.25, -4)] = x * 0 }
+  for start, b in pairs(ways) do
+    local got = gemm(T.ones { 2, 1 }, b, { epilogue = start:gelu_tanh(), dtype = "bf16" }):table()[2]
+    for i, want in ipairs(exact) do
+      local size = math.abs(x:get(0, i - 1))
+      test.close(got[i], want, { rtol = 2 ^ -8, atol = size < 10 and size / 4096 or 1e-30 })
+    end
+  end
+end)
+
+each("a last clamp gives the bits of clamping and then rounding", function(gemm)
+  local values = { -1 / 0, -7e4, -0.3011, -0.3, -0.2999, -1e-9, 0, 0.1, 0.6999, 0.7, 0.7011, 3, 7e4, 2e5, 1 / 0, NAN }
+  local row = T.tensor(values, "f32")
+  local a, b = T.zeros { 24, 8 }, T.zeros { 8, 16 }
+  for _, bounds in ipairs { { -0.3, 0.7 }, { 0, 1e5 }, { -1 / 0, 0.1 }, { 3, 3 }, { -0.3, 0.3 }, { -1e5, 1e5 } } do
+    local chain = T.chain():bias(row):clamp(unpack(bounds))
+    for _, dtype in ipairs { "bf16", "f16" } do
+      local got, want = gemm(a, b, { epilogue = chain, dtype = dtype }), gemm(a, b, { epilogue = chain }):to(dtype)
+      test.ok(T.compare(got, want, { rtol = 0, atol = 0 }).ok, ("%s within %g, %g"):format(dtype, unpack(bounds)))
+      test.equal(got:get(23, 13), T.tensor({ bounds[2] }, dtype):get(0))
+    end
   end
 end)
 

@@ -117,7 +117,10 @@ local function step(frame, chain, width)
   local weight, batch = pick { 1, 1, -0.5, 0, T.randn({ 1 }, pick(FLOATS)) }, chance(0.5) and frame.batch or {}
   if kind == "add" then return chain:add(operand(frame, width), weight), width end
   if kind == "bias" then return chain:bias(strided(joined(batch, width), pick(FLOATS))), width end
-  if kind == "clamp" then return chain:clamp(-random(), 2 * random()), width end
+  if kind == "clamp" then
+    local low, high = -random(), 2 * random()
+    return chain:clamp(low < -0.5 and -high or low, high), width
+  end
   if kind == "keep" then return chain:keep(destination(frame, width)), width end
   if kind == "gate" and frame.gates and width % 2 == 0 then return chain:act(pick(GATES)), width / 2 end
   return chain:act(pick(ACTIVATIONS)), width

@@ -34,6 +34,11 @@ TL_DEVICE Sloped gelu_tanh(float x) {
   return {x * s, fmaf(bell * x * x, 3.f * kGeluCubic, fmaf(bell, kGeluLinear, s))};
 }
 
+// The same on the hardware's tanh, given x / 2.
+TL_DEVICE float coarse_gelu(float half) {
+  return fmaf(half, coarse_tanh(half * fmaf(half * half, 4.f * kGeluCubic, kGeluLinear)), half);
+}
+
 // The normal distribution's tail by Abramowitz and Stegun's formula 26.2.17, which is within 7.5e-8.
 TL_DEVICE Sloped gelu_erf(float x) {
   const float t = fast_reciprocal(fmaf(fabsf(x), 0.2316419f, 1.f));
@@ -61,8 +66,6 @@ TL_DEVICE Sloped activate(float x) {
     return {positive * positive, 2.f * positive};
   } else if constexpr (Kind == TL_STEP_GELU_TANH || Kind == TL_STEP_GEGLU) {
     return gelu_tanh(x);
-  } else if constexpr (Kind == TL_STEP_COARSE_GELU) {
-    return {x * fmaf(coarse_tanh(x * fmaf(x * x, kGeluCubic / 2, kGeluLinear / 2)), 0.5f, 0.5f), 0.f};
   } else if constexpr (Kind == TL_STEP_GELU_ERF) {
     return gelu_erf(x);
   } else if constexpr (Kind == TL_STEP_SILU || Kind == TL_STEP_SWIGLU) {

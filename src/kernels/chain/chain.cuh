@@ -62,9 +62,25 @@ TL_DEVICE void run_arithmetic_step(Acc& acc, const tl_step& step) {
     acc.each([f = Affine{float(step.a), float(step.b)}](float& x) { x = f(x); });
   } else if constexpr (Kind == TL_STEP_CLAMP) {
     acc.each([low = float(step.a), high = float(step.b)](float& x) { x = min_nan(max_nan(x, low), high); });
+  } else if constexpr (Kind == TL_STEP_COARSE_GELU) {
+    if (step.which != TL_HALVED) acc.each([](float& x) { x *= 0.5f; });
+    acc.each([](float& x) { x = coarse_gelu(x); });
   } else {
     apply_function<Kind>(acc);
   }
+}
+
+// Calls f(Constant<kind>) for a kind that needs no slab. Each taken branch misses the instruction cache, so this is a
+// switch, of which nvcc's --jump-table-density makes one jump.
+template <class F>
+TL_DEVICE void with_kind(int kind, F f) {
+#define TL_CASE(n) \
+  case n:          \
+    return f(Constant<n>());
+#define TL_SIX_CASES(n) TL_CASE(n) TL_CASE(n + 1) TL_CASE(n + 2) TL_CASE(n + 3) TL_CASE(n + 4) TL_CASE(n + 5)
+  static_assert(TL_STEP_STAGED_ADD == 17, "each kind up to that one needs a case");
+  switch (kind) { TL_SIX_CASES(0) TL_SIX_CASES(6) TL_SIX_CASES(12) }
+  __builtin_unreachable();
 }
 
 // A kernel may have steps of its own, and copies in flight from its slabs. This stands for having neither.
@@ -72,7 +88,7 @@ struct NoSteps {
   TL_DEVICE void reclaim_slabs() const {}
 
   template <class Acc>
-  TL_DEVICE void apply_staged(Acc&, const tl_step&) const {}
+  TL_DEVICE void apply_staged(Acc&, const tl_step&, bool) const {}
 
   template <class Acc>
   TL_DEVICE bool send(Acc&, const Patch&, const tl_step&) const {
@@ -87,15 +103,17 @@ TL_DEVICE void run_chain(Acc& acc, Patch patch, Own own = {}) {
   for (int pc = 0; pc < chain.length; pc++) {
     const tl_step& step = chain.steps[pc];
     const int kind = step.kind;
-    if (kind == TL_STEP_SEND && own.send(acc, patch, step)) return;
-    if (kind <= TL_STEP_CLAMP) {
-      jump_to_constant<0, TL_STEP_CLAMP + 1>(kind, [&](auto k) {
-        if constexpr (selected(TL_STEP_KINDS, k.value)) run_arithmetic_step<k.value>(acc, step);
+    if (kind <= TL_STEP_STAGED_ADD) {
+      with_kind(kind, [&](auto k) {
+        if constexpr (k.value >= TL_STEP_STAGED_MUL) {
+          own.apply_staged(acc, step, k.value == TL_STEP_STAGED_MUL);
+        } else if constexpr (selected(TL_STEP_KINDS, k.value)) {
+          run_arithmetic_step<k.value>(acc, step);
+          if (tl_is_gate(k.value)) close_ranks(acc), patch.gates++;
+        }
       });
-      if (kHasGates && tl_is_gate(kind)) close_ranks(acc), patch.gates++;
-    } else if (kind == TL_STEP_STAGED_MUL || kind == TL_STEP_STAGED_ADD) {
-      own.apply_staged(acc, step);
     } else {
+      if (kind == TL_STEP_SEND && own.send(acc, patch, step)) return;
       own.reclaim_slabs();
       if constexpr (TL_DACT_KINDS != 0) {
         if (kind == TL_STEP_DACT) return store_gradient(acc, patch, &step);

@@ -36,9 +36,16 @@ typedef struct {
   tl_gemm gemm;
 } tl_gemm_params;
 
-// How a Hopper kernel stores the chain's last step: by TMA in one of three forms, or like any other store. The
+// How a Hopper kernel stores the chain's last step: by TMA in one of these forms, or like any other store. The
 // `which` of a TL_STEP_SEND is 2 form + dtype.
-typedef enum { TL_RESULT_ROWS, TL_RESULT_GATED, TL_RESULT_COLUMNS, TL_RESULT_SLOW } tl_result_form;
+typedef enum {
+  TL_RESULT_ROWS,
+  TL_RESULT_CAPPED,   // rows, clamped to [-b, b]
+  TL_RESULT_CLAMPED,  // rows, clamped to [a, b]
+  TL_RESULT_GATED,    // rows of half the width
+  TL_RESULT_COLUMNS,
+  TL_RESULT_SLOW,
+} tl_result_form;
 
 typedef struct {
   tl_tensor_map maps[4];  // A, B, and the result by rows and by columns

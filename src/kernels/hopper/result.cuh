@@ -16,17 +16,34 @@ TL_DEVICE void write_slab_turned(uint32_t slab, const float* x, uint32_t lane) {
   }
 }
 
+TL_DEVICE constexpr bool clamps(int form) { return form == TL_RESULT_CAPPED || form == TL_RESULT_CLAMPED; }
+
+// Rounding keeps order, so a clamp gives the same bits after it as before, and then takes two values at a time.
+template <int Dtype, int Form>
+TL_DEVICE void write_slab_clamped(uint32_t slab, const float* x, uint32_t lane, uint32_t low, uint32_t high) {
+  const auto held = [=](uint32_t pair) {
+    return Form == TL_RESULT_CAPPED ? cap_pair<Dtype>(pair, high) : clamp_pair<Dtype>(pair, low, high);
+  };
+#pragma unroll
+  for (int i = 0; i < 4; i++) {
+    const uint4 v = pack_fragments<Dtype>(x + 8 * i);
+    store_matrices(matrix_row(slab, lane, i), {held(v.x), held(v.y), held(v.z), held(v.w)});
+  }
+}
+
 // If a gate has left a width that is not a whole number of slabs, the last two overlap.
 template <int Dtype, int Form, class Acc>
-TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, const Patch& patch, const tl_matrix& matrix) {
+TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, const Patch& patch, const tl_step& step) {
   constexpr int kWidth = Form == TL_RESULT_GATED ? Acc::kCols / 2 : Acc::kCols;
   constexpr int kCols = kSlabCols<Dtype>, kPerStrip = (kWidth + kCols - 1) / kCols;
+  const tl_matrix& matrix = step.operand;
   const Window w = patch.window<Acc::kCols>(0, 0, kWidth);
   const int left = uniform(w.col), top = uniform(w.row);
   const int inner = uniform(matrix.inner ? patch.tile.inner : 0), outer = uniform(matrix.outer ? patch.tile.outer : 0);
   const int slabs = p.common.slabs;
   const bool symmetric = p.common.gemm.chain.symmetric;
   const uint32_t lane = lane_id();
+  const uint32_t low = pack<Dtype>(float(step.a), float(step.a)), high = pack<Dtype>(float(step.b), float(step.b));
 #pragma unroll
   for (int i = 0; i < Acc::kStrips * kPerStrip; i++) {
     const int strip = i / kPerStrip, first = min(i % kPerStrip * kCols, kWidth - kCols);
@@ -38,6 +55,8 @@ TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, const Patch& patc
     __syncwarp();
     if constexpr (Form == TL_RESULT_COLUMNS) {
       write_slab_turned<Dtype>(slab, &acc.x[strip][first / 2], lane);
+    } else if constexpr (clamps(Form)) {
+      write_slab_clamped<Dtype, Form>(slab, &acc.x[strip][first / 2], lane, low, high);
     } else {
       write_slab<Dtype>(slab, &acc.x[strip][first / 2], lane);
     }
@@ -65,8 +84,9 @@ TL_DEVICE bool send_result(const tl_hopper_params& p, Acc& acc, const Patch& pat
   for (int mirror = 0; mirror <= symmetric; mirror++) {
     jump_to_constant<0, 2 * TL_RESULT_SLOW>(step.which + 2 * TL_RESULT_COLUMNS * mirror, [&](auto both) {
       constexpr int kForm = both.value / 2, kDtype = both.value % 2;
-      constexpr bool kPossible = kForm != TL_RESULT_GATED || (Acc::kCols >= 128 && kHasGates);
-      if constexpr (kPossible && selected(TL_DTYPES, kDtype)) send_slabs<kDtype, kForm>(p, acc, patch, step.operand);
+      constexpr bool kPossible = kForm == TL_RESULT_GATED ? Acc::kCols >= 128 && kHasGates
+                                                          : !clamps(kForm) || selected(TL_STEP_KINDS, TL_STEP_CLAMP);
+      if constexpr (kPossible && selected(TL_DTYPES, kDtype)) send_slabs<kDtype, kForm>(p, acc, patch, step);
     });
     __syncwarp();
   }

@@ -23,7 +23,8 @@ TL_DEVICE void stage_rows(const tl_hopper_params& p) {
       patch.gates += tl_is_gate(step.kind);
       if (step.kind != TL_STEP_STAGED_MUL && step.kind != TL_STEP_STAGED_ADD) continue;
       patch.slabs = staged_row(p, queue.place().slot, step.which);
-      if (patch.window<Cols>(0, 0, 1).cols > 0) stage_row<Cols>(patch, step.operand, 1.f);
+      const float weight = step.kind == TL_STEP_STAGED_ADD ? float(step.a) : 1.f;
+      if (patch.window<Cols>(0, 0, 1).cols > 0) stage_row<Cols>(patch, step.operand, weight);
     }
     if (lane_id() == 0) barrier_arrive(queue.place().of(control().rows_full));
   }
@@ -39,9 +40,9 @@ struct HopperSteps {
   }
 
   template <class Acc>
-  TL_DEVICE void apply_staged(Acc& acc, const tl_step& step) const {
+  TL_DEVICE void apply_staged(Acc& acc, const tl_step& step, bool multiplies) const {
     if constexpr (selected(TL_OPERANDS, kByColumn)) {
-      apply_staged_row(acc, staged_row(p, slot, step.which), step.kind == TL_STEP_STAGED_MUL, float(step.b));
+      apply_staged_row(acc, staged_row(p, slot, step.which), multiplies, float(step.b));
     }
   }
 

@@ -49,6 +49,28 @@ TL_DEVICE uint32_t pack(float low, float high) {
   return pair;
 }
 
+// Holds both halves of a packed pair between those of two others, and keeps a NaN.
+template <int Dtype>
+TL_DEVICE uint32_t clamp_pair(uint32_t pair, uint32_t low, uint32_t high) {
+  if constexpr (Dtype == TL_BF16) {
+    asm("{.reg .b32 t; max.NaN.bf16x2 t, %0, %1; min.NaN.bf16x2 %0, t, %2;}" : "+r"(pair) : "r"(low), "r"(high));
+  } else {
+    asm("{.reg .b32 t; max.NaN.f16x2 t, %0, %1; min.NaN.f16x2 %0, t, %2;}" : "+r"(pair) : "r"(low), "r"(high));
+  }
+  return pair;
+}
+
+// The same between -most and most, in one instruction. It needs compute capability 8.6.
+template <int Dtype>
+TL_DEVICE uint32_t cap_pair(uint32_t pair, uint32_t most) {
+  if constexpr (Dtype == TL_BF16) {
+    asm("min.NaN.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(most));
+  } else {
+    asm("min.NaN.xorsign.abs.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(most));
+  }
+  return pair;
+}
+
 template <int Dtype>
 TL_DEVICE float2 unpack(uint32_t pair) {
   if constexpr (Dtype == TL_BF16) {

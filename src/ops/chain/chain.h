@@ -34,16 +34,18 @@ typedef enum {
   TL_STEP_COARSE_GELU,  // GELU_TANH, for a product that stores only bf16
   TL_STEP_AFFINE,       // x a + b
   TL_STEP_CLAMP,        // to [a, b]
-  TL_STEP_MUL,          // x operand
-  TL_STEP_ADD,          // x + a weight operand; the operand is not read if that factor is 0
-  TL_STEP_STORE,        // to the operand
-  TL_STEP_DACT,         // the operand is `pre`; the next two steps store act(pre) and the gradient, and end the chain
-  TL_STEP_MAP,          // a user's function, of x and the arguments that follow
-  TL_STEP_ARGUMENT,     // the operand, or if that has no data, a
-  TL_STEP_STAGED_MUL,   // The Hopper launcher turns steps into these, which its kernels run faster.
+  TL_STEP_STAGED_MUL,   // the Hopper launcher's forms of the next two, for a row that waits in shared memory
   TL_STEP_STAGED_ADD,
-  TL_STEP_SEND,
+  TL_STEP_MUL,       // x operand
+  TL_STEP_ADD,       // x + a weight operand; the operand is not read if that factor is 0
+  TL_STEP_STORE,     // to the operand
+  TL_STEP_DACT,      // the operand is `pre`; the next two steps store act(pre) and the gradient, and end the chain
+  TL_STEP_MAP,       // a user's function, of x and the arguments that follow
+  TL_STEP_ARGUMENT,  // the operand, or if that has no data, a
+  TL_STEP_SEND,      // the Hopper launcher's form of a last STORE, through TMA
 } tl_step_kind;
+
+enum { TL_HALVED = 1 };  // the `which` of a TL_STEP_COARSE_GELU whose input the step before has halved
 
 typedef struct {
   tl_step_kind kind;

@@ -77,6 +77,18 @@ static int map_slabs(tl_hopper_params* p, const tl_matrix* m, int64_t line, int 
   return tl_tensor_map_encode(&p->maps[2 + turned], &spec);
 }
 
+// Moves a clamp into the store that follows it. Not where some tiles take the slow way, which would not clamp.
+static void fold_clamp(tl_gemm* gemm) {
+  tl_chain* chain = &gemm->chain;
+  if (chain->length < 2 || chain->symmetric || gemm->schedule.shape == TL_SHAPE_M_GROUPS) return;
+  tl_step *clamp = &chain->steps[chain->length - 2], send = chain->steps[chain->length - 1];
+  if (clamp->kind != TL_STEP_CLAMP || send.kind != TL_STEP_SEND || send.which / 2 != TL_RESULT_ROWS) return;
+  const bool centred = clamp->b > 0 && clamp->a == -clamp->b;
+  send.which += 2 * (centred ? TL_RESULT_CAPPED : TL_RESULT_CLAMPED), send.a = clamp->a, send.b = clamp->b;
+  *clamp = send;
+  chain->length--;
+}
+
 static int map_result(tl_hopper_params* p) {
   tl_gemm* gemm = &p->common.gemm;
   const tl_schedule* s = &gemm->schedule;
@@ -147,6 +159,7 @@ int tl_gemm_hopper(const tl_gemm* gemm, bool pingpong, const char* module) {
   if (!p.gathers) TL_TRY(map_operand(&p.maps[0], gemm, a, p.box_lines[0]));
   TL_TRY(map_operand(&p.maps[1], gemm, b, p.box_lines[1]));
   TL_TRY(map_result(&p));
+  fold_clamp(&p.common.gemm);
 
   char path[32];
   snprintf(path, sizeof path, "hopper/gemm_%dx%d", pingpong ? s->tile_m : s->tile_m / 2, s->tile_n);

@@ -20,8 +20,8 @@ static int slabs_needed(const tl_step* step) {
 }
 
 bool tl_is_plain_row(const tl_step* step, tl_step_kind kind) {
-  const bool unweighted = kind == TL_STEP_MUL || (step->a == 1 && !step->weight);
-  return step->kind == kind && unweighted && step->operand.row == 0 && step->operand.col != 0;
+  const bool surely_read = kind == TL_STEP_MUL || ((float)step->a != 0 && !step->weight);
+  return step->kind == kind && surely_read && step->operand.row == 0 && step->operand.col != 0;
 }
 
 // The kernels add a row as x b + v, and multiply by one as x v + b. So a scalar mul before the one, or a scalar add
@@ -43,6 +43,15 @@ static void fold_scalars(tl_chain* chain) {
   chain->length = length;
 }
 
+// A coarse GELU starts by halving x, which a bias before it can do for nothing.
+static void fold_halves(tl_chain* chain) {
+  for (int i = 1; i < chain->length; i++) {
+    tl_step *bias = &chain->steps[i - 1], *gelu = &chain->steps[i];
+    if (gelu->kind != TL_STEP_COARSE_GELU || !tl_is_plain_row(bias, TL_STEP_ADD) || bias->a != 1) continue;
+    bias->a /= 2, bias->b /= 2, gelu->which = TL_HALVED;
+  }
+}
+
 int tl_gemm_prepare(tl_gemm_params* params, const tl_gemm* gemm) {
   params->gemm = *gemm;
   tl_schedule* s = &params->gemm.schedule;
@@ -52,6 +61,7 @@ int tl_gemm_prepare(tl_gemm_params* params, const tl_gemm* gemm) {
   params->slabs = 1;
   params->prefetched_steps = 0;
   fold_scalars(&params->gemm.chain);
+  fold_halves(&params->gemm.chain);
   for (int i = 0; i < params->gemm.chain.length; i++) {
     tl_step* step = &params->gemm.chain.steps[i];
     const bool scattered = s->shape == TL_SHAPE_SAMPLED || (gemm->chain.symmetric && step->kind == TL_STEP_STORE);

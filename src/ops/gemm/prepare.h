@@ -7,7 +7,8 @@
 // Copies the problem, and works out the other fields. `slabs` is the least that the chain can run with.
 int tl_gemm_prepare(tl_gemm_params* params, const tl_gemm* gemm);
 
-// Whether the step is of this kind, TL_STEP_MUL or TL_STEP_ADD, with a row for its operand and no weight.
+// Whether the step is of this kind, TL_STEP_MUL or TL_STEP_ADD, with a row for its operand. An added row's weight must
+// be a number, and not 0.
 bool tl_is_plain_row(const tl_step* step, tl_step_kind kind);
 
 // Sets the grid: a cluster for each index, or for a persistent schedule no more than the card holds.
