@@ -1,10 +1,29 @@
 -- The tuner picks the fastest config that is right.
 local T = require "tilua"
 local mock = require "tests.support.mock"
+local stopwatch = require "tilua.modes.stopwatch"
 local test = require "tilua.test"
 local tunable = require "tests.support.tunable"
 
 local op, x = tunable.op, T.randn({ 16, 16 }, "f32")
+
+local UNHURRIED = { seconds = 600 }
+
+-- Samples are really taken, but their times are made from the config, so that a busy machine cannot change the winner.
+local using = stopwatch.using
+function stopwatch.using(name, cache, body)
+  return using(name, cache, function(timer)
+    local real = timer.sampler
+    function timer.sampler(_, steps, replays)
+      local sample = real(timer, steps, replays)
+      return function()
+        sample()
+        return 10 * (1 + steps[1].plan.config.passes)
+      end
+    end
+    return body(timer)
+  end)
+end
 
 local function run() return op(x) end
 
@@ -19,7 +38,7 @@ end)
 
 test("the fastest right config wins, and serves later calls of that problem alone", function()
   tunable.use_cache()
-  local tunings = T.tune(function() op(op(x)) end)
+  local tunings = T.tune(function() op(op(x)) end, UNHURRIED)
   test.equal({ #tunings, tunings[1].config, tunings[1].tried, #tunings[1].rejected }, { 1, { passes = 2 }, 5, 2 })
   test.ok(tostring(tunings):find "too many registers" and tostring(tunings):find "never written")
   test.equal({ passes(), passes { config = "heuristic" }, passes { config = { passes = 3 } } }, { 2, 40, 3 })
