@@ -21,9 +21,11 @@ static int vet_geometry(const char* op, const char* name, const tl_tensor* t) {
     }
     count *= (double)t->shape[axis];
   }
-  if (count > 0 && (!t->data || (uintptr_t)t->data % (t->dtype == TL_EXPECTED ? 8 : tl_dtype_size(t->dtype)))) {
+  const uintptr_t low_bits = (t->dtype == TL_EXPECTED ? 8 : tl_dtype_size(t->dtype)) - 1;
+  if (count > 0 && (!t->data || (uintptr_t)t->data & low_bits)) {
     return tl_fail("%s: %s is at %p; it needs memory that is aligned to its dtype", op, name, t->data);
   }
+  if (count > 0 && count <= MOST_ELEMENTS) return 0;
   const tl_dims dims = tl_dims_of(t);
   return tl_vet_size(op, &dims);
 }

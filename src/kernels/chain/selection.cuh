@@ -14,6 +14,7 @@
 #define TL_DTYPES ~0u        // a bit for each dtype of a matrix that a step adds, multiplies by or stores
 #define TL_OPERANDS ~0u      // a bit for each OperandForm
 #define TL_GATHERS true
+#define TL_MERGES true
 #endif
 
 static_assert(TL_STEP_SEND < 64, "every kind of step needs a bit");

@@ -51,7 +51,7 @@ int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p
 typedef struct {
   const char* source;
   int32_t form, narrower;
-  bool gathers;
+  bool gathers, merges;
 } tl_kernel_source;
 int tl_add_kernel(tl_plan* plan, const tl_problem* p, tl_kernel_source source, tl_action action, const void* params,
                   size_t bytes);

@@ -101,6 +101,14 @@ static void fold_clamp(tl_product* gemm) {
   chain->length--;
 }
 
+static bool can_rehearse(const tl_hopper_params* p) {
+  const tl_product* gemm = &p->common.gemm;
+  int steps = 0;
+  while (gemm->chain.steps[steps].kind <= TL_STEP_STAGED_ADD) steps++;
+  const bool is_whole = gemm->schedule.splits == 1 && !gemm->partials && sends_every_patch(gemm);
+  return p->pingpong && !p->reuses_stages && is_whole && steps > 0 && gemm->chain.steps[steps].kind == TL_STEP_SEND;
+}
+
 // Tiles end in slabs of one width, or if they are all split, their shares do.
 static void map_result(tl_hopper_params* p, const tl_hopper_kernel* kernel, tl_tensor_map_spec maps[2]) {
   tl_product* gemm = &p->common.gemm;
@@ -181,8 +189,10 @@ int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p
   map_result(p, kernel, maps + 2);
   fold_clamp(gemm);
   p->only_sends = gemm->chain.steps[0].kind == TL_STEP_SEND && sends_every_patch(gemm);
+  p->rehearses = can_rehearse(p);
   action.maps = tl_plan_keep(plan, maps, sizeof maps), action.map_count = TL_COUNT(maps);
   if (!action.maps) return -1;
-  const tl_kernel_source source = {kernel->source, p->form, p->narrower, gemm->a.source != TL_SOURCE_DENSE};
+  const tl_kernel_source source = {kernel->source, p->form, p->narrower, gemm->a.source != TL_SOURCE_DENSE,
+                                   s->splits > 1 || gemm->partials};
   return tl_add_kernel(plan, problem, source, action, p, sizeof *p);
 }

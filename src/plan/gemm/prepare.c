@@ -58,7 +58,7 @@ int tl_prepare_params(tl_gemm_params* params, const tl_problem* p) {
   memcpy(&params->gemm.chain, program, offsetof(tl_program, steps) + (size_t)program->length * sizeof *program->steps);
   tl_schedule* s = &params->gemm.schedule;
   const int64_t size = tl_schedule_measure(s);
-  if (size * s->cluster_m * s->cluster_n > MOST_BLOCKS) return tl_fail("the product has more than 2^30 tiles");
+  if (size * tl_cluster_blocks(s) > MOST_BLOCKS) return tl_fail("the product has more than 2^30 tiles");
   params->size = (int32_t)size;
   params->slabs = 1;
   params->prefetched_steps = 0;

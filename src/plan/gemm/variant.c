@@ -16,7 +16,7 @@ typedef struct {
   tl_variant variant;
   const tl_map* maps[TL_MAX_CHAIN];  // by their numbers; one that this kernel does not run is NULL
   struct {                           // all that the text depends on
-    uint64_t steps, dacts, forms, widths, dtypes, operands, gathers, map_count;
+    uint64_t steps, dacts, forms, widths, dtypes, operands, gathers, merges, map_count;
     char source[128];
     map_use maps[TL_MAX_CHAIN];
   } key;
@@ -77,11 +77,12 @@ static void write_map(const tl_map* map, const map_use* use, int which, char* te
 
 static void write_source(const tl_variant* variant, char* text, size_t capacity) {
   const recipe* r = (const recipe*)variant;
-  const char* const names[] = {"STEP_KINDS", "DACT_KINDS", "FORMS", "TILE_WIDTHS", "DTYPES", "OPERANDS"};
-  const uint64_t masks[] = {r->key.steps, r->key.dacts, r->key.forms, r->key.widths, r->key.dtypes, r->key.operands};
+  const char* const names[] = {"STEP_KINDS", "DACT_KINDS", "FORMS",   "TILE_WIDTHS",
+                               "DTYPES",     "OPERANDS",   "GATHERS", "MERGES"};
+  const uint64_t masks[] = {r->key.steps,  r->key.dacts,    r->key.forms,   r->key.widths,
+                            r->key.dtypes, r->key.operands, r->key.gathers, r->key.merges};
   text[0] = 0;
-  tl_append_text(text, capacity, "#define TL_MAPS %d\n#define TL_GATHERS %s\n", (int)r->key.map_count,
-                 r->key.gathers ? "true" : "false");
+  tl_append_text(text, capacity, "#define TL_MAPS %d\n", (int)r->key.map_count);
   for (int i = 0; i < TL_COUNT(names); i++) {
     tl_append_text(text, capacity, "#define TL_%s %lluull\n", names[i], (unsigned long long)masks[i]);
   }
@@ -118,7 +119,10 @@ int tl_add_kernel(tl_plan* plan, const tl_problem* p, tl_kernel_source source, t
   for (int i = 0; i < p->program.length; i++) has_maps |= p->program.steps[i].kind == TL_STEP_MAP;
   if (has_maps) {
     recipe r = {.variant.write_source = write_source,
-                .key = {.forms = 1U << source.form, .widths = 1U << source.narrower, .gathers = source.gathers}};
+                .key = {.forms = 1U << source.form,
+                        .widths = 1U << source.narrower,
+                        .gathers = source.gathers,
+                        .merges = source.merges}};
     tl_append_text(r.key.source, sizeof r.key.source, "%s", source.source);
     for (int i = 0; i < p->program.length; i++) note_step(&r, p, &p->program.steps[i]);
     r.variant.digest = tl_hash(0, &r.key, sizeof r.key);

@@ -32,34 +32,44 @@ TL_DEVICE void sum_tile(const tl_hopper_params& p, Acc& acc, const tl_tile& tile
   }
 }
 
+// In a rehearsal one warp goes straight to the store, and the others stop short of it.
 template <class Acc>
-TL_DEVICE void finish_tile(const tl_hopper_params& p, Acc& acc, RingPlace queued) {
+TL_DEVICE void finish_tile(const tl_hopper_params& p, Acc& acc, RingPlace queued, bool rehearsing) {
   const tl_tile& tile = control().items[queued.slot];
   const ProductPatch patch = warp_patch<Acc>(p, tile);
   await_previous_kernel();
   if (p.reuses_stages) named_barrier_wait(kStagesRead, p.pingpong ? 128 : 256);
-  if (__any_sync(kAllLanes, tile.partial >= 0) && !__all_sync(kAllLanes, merge_parts(p, acc, patch))) return;
-  if (!p.only_sends) {
+  if constexpr (TL_MERGES) {
+    if (__any_sync(kAllLanes, tile.partial >= 0) && !__all_sync(kAllLanes, merge_parts(p, acc, patch))) return;
+  }
+  if (!p.only_sends && !(rehearsing && warp_id() % 4 == 0)) {
     if (p.staged_rows) barrier_wait(queued.of(control().rows_full), queued.parity);
     __syncwarp();
     if (is_empty<Acc>(patch) || !run_chain(p.common.gemm.chain, acc, patch, HopperSteps{p, queued.slot})) return;
+    if (rehearsing) return;
   }
-  send_result(p, acc, patch);
+  send_result(p, acc, patch, rehearsing);
 }
 
+// A chain's code is long and straight, and its first run takes twice as long as the next, fetching it. In ping-pong the
+// second warpgroup is idle during the first tile, so it rehearses: it runs that tile's chain on whatever its registers
+// hold, and stores nothing.
 template <int Narrowest, class Acc>
 TL_DEVICE void compute_tiles(const tl_hopper_params& p) {
   if (warp_id() >= 4) Turn<2>{p.pingpong, 1}.pass();
   RingPlace place;
-  for (TileQueue queue = tile_queue(p); queue.wait(); queue.pop()) {
+  bool rehearsing = p.rehearses && warp_id() >= 4;
+  for (TileQueue queue = tile_queue(p); queue.wait(); queue.pop(), rehearsing = false) {
     const int stages = uniform(stage_count(p, queue.front())), group = warp_id() / 4;
+    Acc acc;
     if (p.pingpong && queue.taken % 2 != group) {
       place.skip(stages, p.stages);
+      if (!rehearsing) continue;
+      acc.each(claim_register);
     } else {
-      Acc acc;
       sum_tile<Narrowest>(p, acc, queue.front(), place, stages, {p.pingpong, group});
-      finish_tile(p, acc, queue.place());
-      if (p.reuses_stages) return;
     }
+    finish_tile(p, acc, queue.place(), rehearsing);
+    if (p.reuses_stages) return;
   }
 }

@@ -33,7 +33,7 @@ TL_DEVICE void write_slab_clamped(uint32_t slab, const float* x, uint32_t lane, 
 // symmetric result only the whole slabs below the diagonal are sent.
 template <int Dtype, int Form, class Acc>
 TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, ProductPatch patch, const tl_instruction& step,
-                          bool mirrored) {
+                          bool mirrored, bool rehearsing) {
   constexpr int kWidth = Form == TL_RESULT_GATED ? Acc::kCols / 2 : Acc::kCols;
   constexpr int kCols = kSlabCols<Dtype>, kPerStrip = (kWidth + kCols - 1) / kCols;
   const tl_matrix& matrix = step.operand;
@@ -68,7 +68,7 @@ TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, ProductPatch patc
       __syncwarp();
       const BoxOrigin at =
           Form == TL_RESULT_COLUMNS ? BoxOrigin{row, col, inner, outer} : BoxOrigin{col, row, inner, outer};
-      if (elect_one()) tma_store(&p.maps[2 + (mirrored || first >= whole)], at, slab);
+      if (!rehearsing && elect_one()) tma_store(&p.maps[2 + (mirrored || first >= whole)], at, slab);
     }
     tma_store_commit();  // the waits count on a group for every slab
   }
@@ -86,14 +86,14 @@ TL_DEVICE bool can_send(const tl_hopper_params& p, const ProductPatch& patch, co
 
 // The chain's last step. A symmetric result goes by rows and then by columns.
 template <class Acc>
-TL_DEVICE void send_result(const tl_hopper_params& p, Acc& acc, const ProductPatch& patch) {
+TL_DEVICE void send_result(const tl_hopper_params& p, Acc& acc, const ProductPatch& patch, bool rehearsing) {
   const tl_program& chain = p.common.gemm.chain;
   const tl_instruction& step = chain.steps[chain.length - 1];
 #pragma unroll 1
   for (int mirror = 0; mirror <= chain.symmetric; mirror++) {
     jump_to_constant<0, 3 * TL_RESULT_SLOW>(step.which + 3 * TL_RESULT_COLUMNS * mirror, [&](auto both) {
       constexpr int kForm = both.value / 3, kDtype = both.value % 3;
-      if constexpr (has_sender<Acc>(kDtype, kForm)) send_slabs<kDtype, kForm>(p, acc, patch, step, mirror);
+      if constexpr (has_sender<Acc>(kDtype, kForm)) send_slabs<kDtype, kForm>(p, acc, patch, step, mirror, rehearsing);
     });
     __syncwarp();
   }
