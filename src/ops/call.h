@@ -17,6 +17,9 @@ typedef enum { TL_ANY_BACKEND = -1, TL_HOPPER, TL_PORTABLE, TL_CUBLAS, TL_REFERE
 // By backend, then NULL.
 extern const char* const tl_backend_names[TL_REFERENCE + 2];
 
+// The words of three options, then NULL.
+extern const char *const tl_precision_names[], *const tl_mask_mode_names[], *const tl_corner_names[];
+
 // A step that names its tensors by their places in the call, or by -1.
 typedef struct {
   tl_step step;  // one that the op has added has no name

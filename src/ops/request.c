@@ -6,6 +6,9 @@
 #include "ops/vet.h"
 
 const char* const tl_backend_names[] = {"hopper", "portable", "cublas", "reference", NULL};
+const char* const tl_precision_names[] = {"tf32", NULL};
+const char* const tl_mask_mode_names[] = {"add", "keep", NULL};
+const char* const tl_corner_names[] = {"top_left", "bottom_right", NULL};
 
 void tl_request_clear(tl_request* r) { r->call_count = r->own_count = r->result_count = 0, r->warning[0] = 0; }
 

@@ -145,11 +145,10 @@ static tl_tensor spread(const tl_tensor* mask, int rank) {
 }
 
 static int vet_term(tl_request* r, const tl_call* call, term* t) {
-  static const char* const MODES[] = {"add", "keep", NULL};
   const tl_dims* onto = &call->softmax.dims;
   const tl_tensor* given = t->tensor;
   int mode = 0;
-  TL_TRY(tl_pick("softmax", t->mode_name, t->mode, MODES, &mode));
+  TL_TRY(tl_pick("softmax", t->mode_name, t->mode, tl_mask_mode_names, &mode));
   t->keeps = mode == 1;
   if (!given) return 0;
   TL_TRY(tl_vet_dense("softmax", t->name, given));
@@ -187,7 +186,6 @@ static int add_terms(tl_request* r, tl_call* call, const tl_softmax_options* o) 
 }
 
 int tl_request_softmax(tl_request* r, const tl_tensor* x, const tl_softmax_options* o) {
-  static const char* const CORNERS[] = {"top_left", "bottom_right", NULL};
   static const tl_softmax_options NONE;
   if (!o) o = &NONE;
   tl_call* call = NULL;
@@ -195,7 +193,7 @@ int tl_request_softmax(tl_request* r, const tl_tensor* x, const tl_softmax_optio
   TL_TRY(start(r, "softmax", "x", x, o->scale, &call));
   call->batch_invariant = o->batch_invariant;
   TL_TRY(add_terms(r, call, o));
-  TL_TRY(tl_pick("softmax", "causal", o->causal, CORNERS, &corner));
+  TL_TRY(tl_pick("softmax", "causal", o->causal, tl_corner_names, &corner));
   tl_softmax_call* s = &call->softmax;
   s->causal = corner >= 0, s->causal_shift = corner == 1 ? tl_from_end(&s->dims, 0) - tl_from_end(&s->dims, 1) : 0;
   s->zero_if_empty = call->layout || o->key_mask || o->mask || s->causal_shift < 0;

@@ -31,6 +31,8 @@ const tl_card* tl_card_named(const char* op, const char* name) {
   return tl_pick(op, "card", name, names, &place) ? NULL : &CARDS[place];
 }
 
+const char* tl_card_name(int place) { return place < TL_COUNT(CARDS) ? CARDS[place].name : NULL; }
+
 int tl_card_holds(const tl_card* card, int threads, int shared_bytes, int cluster) {
   const int64_t fitting = tl_least(card->sm_threads / threads, card->sm_shared_bytes / (shared_bytes + RESERVED_BYTES));
   return (int)tl_least(fitting, MOST_BLOCKS) * (cluster > 1 ? card->clusters[cluster] * cluster : card->sms);

@@ -18,5 +18,8 @@ typedef struct {
 // "H100", "A100" or "RTX 5090". Any other name fails, in the name of `op`.
 const tl_card* tl_card_named(const char* op, const char* name);
 
+// Those names by place, and NULL past the last.
+const char* tl_card_name(int place);
+
 // How many blocks the card holds at once, in whole clusters, as far as threads and shared memory decide.
 int tl_card_holds(const tl_card* card, int threads, int shared_bytes, int cluster);

@@ -147,6 +147,7 @@ local OPTIONS = {
   key_mask_mode = arguments.word, layout = arguments.layout, m_offsets = arguments.positions, mask = arguments.dense,
   mask_mode = arguments.word, out = arguments.operand, precision = arguments.word, scale = arguments.number,
 }
+arguments.OPTIONS = OPTIONS
 
 ---@param given table
 ---@param names string[]

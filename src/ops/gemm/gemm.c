@@ -18,7 +18,6 @@ static tl_call* start(tl_request* r, const char* op, const tl_tensor* first) {
 
 static int start_product(tl_request* r, const char* op, const tl_tensor* a, const tl_tensor* b,
                          const tl_gemm_options* o, tl_call** started) {
-  static const char* const PRECISIONS[] = {"tf32", NULL};
   TL_TRY(tl_vet_float(op, "a", a));
   TL_TRY(tl_vet_float(op, "b", b));
   if (a->dtype != b->dtype) {
@@ -28,7 +27,7 @@ static int start_product(tl_request* r, const char* op, const tl_tensor* a, cons
     return tl_fail("%s: a is on the %s and b on the %s", op, tl_device_name(a->device), tl_device_name(b->device));
   }
   int precision = -1;
-  TL_TRY(tl_pick(op, "precision", o->precision, PRECISIONS, &precision));
+  TL_TRY(tl_pick(op, "precision", o->precision, tl_precision_names, &precision));
   tl_call* call = *started = start(r, op, a);
   tl_add_input(call, b);
   call->gemm.factors = 2, call->gemm.tf32 = precision == 0 && a->dtype == TL_F32;
