@@ -10,7 +10,7 @@ local tensor = require "tilua.tensor"
 
 local C = native.C
 
-local MOST_REPLAYS = 64
+local SAMPLE_US, MOST_REPLAYS = 1000, 64
 
 ---A call and its choice, which can be launched again.
 ---@alias Job { call: Call, choice: Choice }
@@ -124,9 +124,9 @@ end
 
 ---How many replays make a sample of about this length.
 ---@param jobs Job[]
----@param sample_us number
+---@param sample_us? number
 ---@return integer
-function Stopwatch:calibrate(jobs, sample_us) return replays_in(sample_us, self:sampler(jobs, 1)()) end
+function Stopwatch:calibrate(jobs, sample_us) return replays_in(sample_us or SAMPLE_US, self:sampler(jobs, 1)()) end
 
 ---Ends all samplers made so far, and lets go of what was pinned.
 function Stopwatch:reset()

@@ -67,16 +67,21 @@ local function work_of(jobs)
   return work
 end
 
----Each op is bound by arithmetic or by memory, whichever takes it longer.
+---For the roofline, each op is bound by arithmetic or by memory, whichever takes it longer.
 ---@param jobs Job[]
----@param peaks Peaks
----@return number
-local function least_us(jobs, peaks)
-  local us = 0
+---@param us number
+---@param peaks Peaks?
+---@return number tflops
+---@return number gbps
+---@return number? roofline
+function timing.rates(jobs, us, peaks)
+  local work, per_us, least_us = work_of(jobs), us > 0 and 1 / us or 0, 0
+  local tflops, gbps = work.flops * per_us / 1e6, work.bytes * per_us / 1e3
+  if not peaks then return tflops, gbps end
   for _, job in ipairs(jobs) do
-    us = us + math.max(job.call.flops / (peaks.tflops * 1e6), job.call.bytes / (peaks.gbps * 1e3))
+    least_us = least_us + math.max(job.call.flops / (peaks.tflops * 1e6), job.call.bytes / (peaks.gbps * 1e3))
   end
-  return us
+  return tflops, gbps, least_us * per_us
 end
 
 ---@param jobs Job[]
@@ -88,9 +93,8 @@ function timing.new(jobs, series, cache, peaks)
   local t, samples = work_of(jobs), series.samples
   t.us, t.samples, t.noise, t.cache = timing.median(samples), samples, timing.noise(samples), cache
   t.min, t.max = math.min(unpack(samples)), math.max(unpack(samples))
-  local per_us = t.us > 0 and 1 / t.us or 0
-  t.tflops, t.gbps = t.flops * per_us / 1e6, t.bytes * per_us / 1e3
-  if peaks then t.roofline, t.peak_tflops, t.peak_gbps = least_us(jobs, peaks) * per_us, peaks.tflops, peaks.gbps end
+  t.tflops, t.gbps, t.roofline = timing.rates(jobs, t.us, peaks)
+  if peaks then t.peak_tflops, t.peak_gbps = peaks.tflops, peaks.gbps end
   t.clock_mhz, t.throttled = series.clocks[1] and timing.median(series.clocks), series.throttled
   return setmetatable(t, Timing)
 end
@@ -101,10 +105,15 @@ function timing.by_name(by_name) return setmetatable(by_name, Timings) end
 
 ---@param t Timing
 ---@return string
-local function conditions(t)
+local function setting(t)
   if t.device == "cpu" then return "wall clock of the CPU reference, which says nothing of GPU speed" end
   return t.cache .. " L2" .. (t.clock_mhz and (", SM clock %d MHz"):format(t.clock_mhz) or "")
 end
+
+---Where and how it was taken.
+---@param t Timing
+---@return string
+function timing.conditions(t) return setting(t) .. (t.throttled and ", throttled by " .. t.throttled or "") end
 
 ---@param t Timing
 ---@return string
@@ -114,7 +123,7 @@ function Timing.__tostring(t)
   if t.flops > 0 then parts[#parts + 1] = figure(t.tflops) .. " TFLOP/s" end
   parts[#parts + 1] = figure(t.gbps) .. " GB/s"
   if t.roofline then parts[#parts + 1] = ("%.0f%% of the roofline"):format(100 * t.roofline) end
-  return table.concat(parts, ", ") .. "\n" .. conditions(t) .. (t.throttled and ", throttled by " .. t.throttled or "")
+  return table.concat(parts, ", ") .. "\n" .. timing.conditions(t)
 end
 
 ---@param by_name table<string, Timing>
@@ -131,7 +140,7 @@ function Timings.__tostring(by_name)
     notes[#notes + 1] = t.throttled and ("\n%s was throttled by %s"):format(name, t.throttled)
   end
   local header = { "variant", "us", "noise", "TFLOP/s", "GB/s", "roofline", "time/best" }
-  return grid.format(header, rows) .. "\n" .. conditions(fastest) .. table.concat(notes)
+  return grid.format(header, rows) .. "\n" .. setting(fastest) .. table.concat(notes)
 end
 
 return timing
