@@ -76,6 +76,12 @@ int tl_kernel_resident_blocks(tl_kernel* kernel, const tl_geometry* geometry, in
   return 0;
 }
 
+int tl_kernel_read_usage(const tl_kernel* kernel, tl_kernel_usage* usage) {
+  TL_TRY(TL_CU(cuFuncGetAttribute, &usage->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel->function));
+  TL_TRY(TL_CU(cuFuncGetAttribute, &usage->stack, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, kernel->function));
+  return TL_CU(cuFuncGetAttribute, &usage->shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel->function);
+}
+
 static int record(tl_trace* trace, tl_kernel* kernel, const tl_geometry* geometry) {
   if (trace->count++ >= TL_TRACE_CAPACITY) return 0;
   tl_traced_launch* entry = &trace->launches[trace->count - 1];
@@ -83,9 +89,10 @@ static int record(tl_trace* trace, tl_kernel* kernel, const tl_geometry* geometr
   entry->grid = volume(geometry->grid);
   entry->block = (int32_t)volume(geometry->block);
   entry->cluster = (int32_t)volume(geometry->cluster);
-  TL_TRY(TL_CU(cuFuncGetAttribute, &entry->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel->function));
-  TL_TRY(TL_CU(cuFuncGetAttribute, &entry->shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel->function));
-  entry->shared += (int32_t)geometry->shared;
+  tl_kernel_usage usage;
+  TL_TRY(tl_kernel_read_usage(kernel, &usage));
+  entry->registers = usage.registers;
+  entry->shared = usage.shared + (int32_t)geometry->shared;
   return tl_kernel_resident_blocks(kernel, geometry, &entry->resident);
 }
 

@@ -20,11 +20,18 @@ typedef struct {
   bool early;
 } tl_geometry;
 
+// The registers and local bytes of one thread, and the static shared bytes of one block.
+typedef struct {
+  int32_t registers, stack, shared;
+} tl_kernel_usage;
+
 // Launches on the launch stream; `arguments` points at each of the kernel's arguments.
 int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** arguments);
 
 // How many blocks the card holds at once, in whole clusters.
 int tl_kernel_resident_blocks(tl_kernel* kernel, const tl_geometry* geometry, int* blocks);
+
+int tl_kernel_read_usage(const tl_kernel* kernel, tl_kernel_usage* usage);
 
 // The size of the kernel's parameter at `index`, or 0 past the last.
 int64_t tl_kernel_parameter_bytes(const tl_kernel* kernel, int index);

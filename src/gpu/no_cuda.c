@@ -49,6 +49,8 @@ int tl_tensor_map_encode(tl_tensor_map* map, const tl_tensor_map_spec* spec) { r
 int tl_module_add(tl_gpu* gpu, const char* name, const char* image) { return absent(); }
 int tl_module_find_kernel(tl_gpu* gpu, const char* module, const char* symbol, tl_kernel* kernel) { return absent(); }
 int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** arguments) { return absent(); }
+int tl_kernel_resident_blocks(tl_kernel* kernel, const tl_geometry* geometry, int* blocks) { return absent(); }
+int tl_kernel_read_usage(const tl_kernel* kernel, tl_kernel_usage* usage) { return absent(); }
 int64_t tl_kernel_parameter_bytes(const tl_kernel* kernel, int index) { return 0; }
 int tl_kernel_most_threads(const tl_kernel* kernel, int* threads) { return absent(); }
 int tl_kernel_wait(const tl_kernel* kernel) { return absent(); }
@@ -57,6 +59,7 @@ const char* tl_nvrtc_open(void) {
   return tl_refuse(
       "compiling needs NVRTC, and this build was made without nvcc. Install the CUDA toolkit, and build again");
 }
+bool tl_nvrtc_has_cache(void) { return false; }
 int tl_nvrtc_compile(const tl_source* source, tl_compiled* compiled) { return absent(); }
 void tl_compiled_release(tl_compiled* compiled) {}
 

@@ -89,6 +89,12 @@ const char* tl_nvrtc_open(void) {
   return loaded ? path : NULL;
 }
 
+bool tl_nvrtc_has_cache(void) {
+  int major = 0, minor = 0;
+  nvrtc.nvrtcVersion(&major, &minor);
+  return major > 12 || (major == 12 && minor >= 9);
+}
+
 // Copies one of a program's products to new memory. Texts come with their NUL.
 static int fetch(nvrtcProgram program, __typeof__(nvrtcGetPTXSize)* size_of, __typeof__(nvrtcGetPTX)* get, char** data,
                  size_t* bytes) {

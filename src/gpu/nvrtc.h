@@ -19,6 +19,9 @@ typedef struct {
 // Opens the library if need be. Gives its real path, or NULL with an error that says what to install.
 const char* tl_nvrtc_open(void);
 
+// Whether the open library keeps compiled code, as it does from 12.9 on, and so knows --no-cache.
+bool tl_nvrtc_has_cache(void);
+
 // `compiled` starts zeroed, and must be released whatever the outcome.
 int tl_nvrtc_compile(const tl_source* source, tl_compiled* compiled);
 void tl_compiled_release(tl_compiled* compiled);

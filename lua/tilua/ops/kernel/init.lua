@@ -2,10 +2,12 @@
 local compiler = require "tilua.ops.kernel.compiler"
 local device = require "tilua.tensor.device"
 local errors = require "tilua.base.errors"
+local info = require "tilua.ops.kernel.info"
 local json = require "tilua.base.json"
 local launch = require "tilua.ops.kernel.launch"
 local options = require "tilua.base.options"
 local program = require "tilua.ops.kernel.program"
+local sass = require "tilua.ops.kernel.sass"
 local sealed = require "tilua.base.sealed"
 local shape = require "tilua.tensor.shape"
 local source = require "tilua.ops.kernel.source"
@@ -16,19 +18,47 @@ local source = require "tilua.ops.kernel.source"
 ---@field flags string[] for NVRTC
 ---@field origin string[] for T.explain
 ---@field program Program
+---@field arch? string if the user named one
+---@field launched? BlockOptions
 ---@field package __fields table
 local Kernel = { __name = "kernel" }
 local new_kernel = sealed.class(Kernel)
 
----@param o { grid: integer|integer[], block: integer|integer[], cluster: integer|integer[]|nil, shared: integer? }
----@param ... any
-function Kernel:launch(o, ...)
-  if getmetatable(self) ~= Kernel then errors.raise "launch: call it with a colon, as in k:launch(...)" end
+---The program, as the kernel's files are now.
+---@param self Kernel
+---@param method string
+---@return Program
+local function current(self, method)
+  if getmetatable(self) ~= Kernel then errors.raise("%s: call it with a colon, as in k:%s(...)", method, method) end
   if source.changed(self.program.snapshot) then
     self.__fields.program = program.build(self.source, self.name, self.flags)
   end
-  launch(self.program, self.origin, o, ...)
+  return self.program
 end
+
+---@param o { grid: integer|integer[], block: integer|integer[], cluster: integer|integer[]|nil, shared: integer? }
+---@param ... any
+function Kernel:launch(o, ...)
+  launch(current(self, "launch"), self.origin, o, ...)
+  self.__fields.launched = { block = o.block, cluster = o.cluster, shared = o.shared }
+end
+
+---@param o? BlockOptions by default the latest launch's
+---@return KernelInfo
+function Kernel:info(o)
+  local built = current(self, "info")
+  if o == nil then o = self.launched end
+  return (info(built, self.arch, o))
+end
+
+---@return string
+function Kernel:ptx()
+  local built = current(self, "ptx")
+  return built.ptx or errors.raise("ptx: %s is a cubin, which holds no PTX; k:sass() shows its code", built.file)
+end
+
+---@return string
+function Kernel:sass() return (sass(current(self, "sass"))) end
 
 ---@return string
 function Kernel:__tostring() return ("kernel %s from %s"):format(self.name, table.concat(self.origin, ", ")) end
@@ -83,5 +113,5 @@ return function(given, name, o)
   flags = { "-arch=" .. arch, "-lineinfo", "--pre-include=kernels/nvrtc_prelude.cuh", unpack(flags) }
   local built = program.build(from, name, flags)
   if device.gpu() and not o.arch then program.load(built) end
-  return new_kernel { name = name, source = from, flags = flags, origin = origin, program = built }
+  return new_kernel { name = name, source = from, flags = flags, origin = origin, program = built, arch = o.arch }
 end

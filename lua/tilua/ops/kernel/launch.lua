@@ -4,6 +4,7 @@ local device = require "tilua.tensor.device"
 local dispatch = require "tilua.ops.dispatch"
 local errors = require "tilua.base.errors"
 local ffi = require "ffi"
+local geometry = require "tilua.ops.kernel.geometry"
 local native = require "tilua.base.native"
 local options = require "tilua.base.options"
 local program = require "tilua.ops.kernel.program"
@@ -11,8 +12,6 @@ local shape = require "tilua.tensor.shape"
 local tensor = require "tilua.tensor"
 
 local C = native.C
-
-local LIMITS = { grid = { 2 ^ 31 - 1, 65535, 65535 }, block = { 1024, 1024, 64 }, cluster = { 16, 16, 16 } }
 
 ---@class KernelCall: Call
 ---@field program Program
@@ -22,40 +21,6 @@ local LIMITS = { grid = { 2 ^ 31 - 1, 65535, 65535 }, block = { 1024, 1024, 64 }
 ---@field places table<integer, integer> for each argument that has a tensor, where that stands in `inputs`
 
 local read_options = options.reader("launch", { "grid", "block", "cluster", "shared", "flops", "bytes", "partial" })
-
----@param op string
----@param name "grid"|"block"|"cluster"
----@param given any
----@return integer[] three sizes
-local function parse_sizes(op, name, given)
-  if shape.number(given) then given = { given } end
-  local length, sizes = shape.list_length(given), {}
-  if not length or length < 1 or length > 3 then
-    errors.raise("%s: %s must be a number or a list of up to three, got %s", op, name, errors.describe(given))
-  end
-  for i, most in ipairs(LIMITS[name]) do
-    local label = ("%s.%s"):format(name, ("xyz"):sub(i, i))
-    sizes[i] = shape.whole(op, label, i > length and 1 or given[i], name == "grid" and 0 or 1, most)
-  end
-  return sizes
-end
-
----@param op string
----@param o table
----@return any geometry nil if the grid is empty
----@return integer threads
-local function parse_geometry(op, o)
-  local grid, block = parse_sizes(op, "grid", o.grid), parse_sizes(op, "block", o.block)
-  local cluster = parse_sizes(op, "cluster", o.cluster or 1)
-  local shared = options.integer(op, "shared", o.shared, 0, 2 ^ 31 - 1) or 0
-  for i = 1, 3 do
-    if grid[i] % cluster[i] ~= 0 then
-      errors.raise("%s: the grid %s is not made of whole clusters of %s", op, shape.format(grid), shape.format(cluster))
-    end
-  end
-  local geometry = ffi.new("tl_geometry", { grid = grid, block = block, cluster = cluster, shared = shared })
-  return shape.count(grid) > 0 and geometry or nil, shape.count(block)
-end
 
 ---@param list Tensor[]
 ---@param t Tensor
@@ -117,19 +82,16 @@ local function own() return "own" end
 return function(built, origin, o, ...)
   local name, gpu, absence = built.name, device.gpu()
   o = read_options(o)
-  local geometry, threads = parse_geometry(name, o)
+  local sizes, threads = geometry.parse(name, o)
   if gpu then program.load(built) end
   local bound = built.parameters and arguments.bind(name, built.parameters, ...)
   if not gpu then errors.raise("%s: a kernel needs a GPU to run on: %s", name, absence) end
-  if threads > built.most_threads then
-    errors.raise("%s: the block has %d threads, and this kernel's registers and launch bounds allow %d", name, threads,
-      built.most_threads)
-  end
+  geometry.vet_threads(name, threads, built)
   local call = {
     op = { name = name, backend = own, opaque = true, launch = run, describe = function() return origin end },
     device = "gpu", inputs = {}, outputs = {}, overwrites = {}, partial = o.partial, bytes = 0,
     flops = options.number(name, "flops", shape.number(o.flops) or o.flops, 0, 2 ^ 80) or 0,
-    program = built, geometry = geometry, arguments = bound, places = {},
+    program = built, geometry = sizes, arguments = bound, places = {},
   }
   add_tensors(call, options.typed(name, "partial", o.partial, "boolean"))
   call.bytes = options.number(name, "bytes", shape.number(o.bytes) or o.bytes, 0, 2 ^ 80) or call.bytes

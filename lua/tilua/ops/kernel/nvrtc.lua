@@ -70,16 +70,25 @@ local function refuse(op, recipe, log)
   errors.raise("%s: %s does not compile:\n%s", op, recipe.file, log ~= "" and log or ffi.string(C.tl_error()))
 end
 
----Warnings go to standard error.
 ---@param op string
----@param recipe Recipe
----@return Compiled
-function nvrtc.compile(op, recipe)
+---@return string path of the library
+local function open(op)
   local path = C.tl_nvrtc_open()
   native.check(path == nil and -1 or 0, op)
-  local compiler, names, texts = ffi.string(path), headers()
+  return ffi.string(path)
+end
+
+---@param op string
+---@param recipe Recipe
+---@param ... string? more flags
+---@return Compiled
+---@return string log
+local function run(op, recipe, ...)
+  local compiler, names, texts = open(op), headers()
   local flags = { "--device-as-default-execution-space", unpack(recipe.flags) }
-  for _, flag in ipairs(toolkit_flags(compiler)) do flags[#flags + 1] = flag end
+  for _, more in ipairs { toolkit_flags(compiler), { ... } } do
+    for _, flag in ipairs(more) do flags[#flags + 1] = flag end
+  end
   local held = { c_strings(names), c_strings(texts), c_strings(flags), names, texts, flags }
   local source = ffi.new("tl_source", recipe.text, recipe.file, recipe.kernel, #names, #flags, unpack(held, 1, 3))
   local out = ffi.gc(ffi.new "tl_compiled", C.tl_compiled_release) --[[@as any]]
@@ -87,12 +96,30 @@ function nvrtc.compile(op, recipe)
   native.keep(held)
   local log = readable(out.log)
   if status ~= 0 then refuse(op, recipe, log) end
-  if log ~= "" then io.stderr:write(log, "\n") end
   local compiled = { compiler = compiler, cubin = ffi.string(out.cubin, out.cubin_bytes), ptx = "", symbol = "" }
   if recipe.kernel then compiled.ptx, compiled.symbol = ffi.string(out.ptx), ffi.string(out.symbol) end
   C.tl_compiled_release(out)
+  return compiled, log
+end
+
+---Warnings go to standard error.
+---@param op string
+---@param recipe Recipe
+---@return Compiled
+function nvrtc.compile(op, recipe)
+  local compiled, log = run(op, recipe)
+  if log ~= "" then io.stderr:write(log, "\n") end
   if compiled.cubin == "" then errors.raise("%s: NVRTC made no machine code; name a real architecture, sm_NN", op) end
   return compiled
+end
+
+---Compiles again, for what ptxas has to say of each function. It says nothing of code from NVRTC's own cache.
+---@param op string
+---@param recipe Recipe
+---@return string
+function nvrtc.report(op, recipe)
+  open(op)
+  return (select(2, run(op, recipe, "--ptxas-options=-v", C.tl_nvrtc_has_cache() and "--no-cache" or nil)))
 end
 
 return nvrtc

@@ -13,6 +13,8 @@ local C = native.C
 ---@field file string
 ---@field symbol string
 ---@field image string a cubin, or PTX
+---@field ptx? string nil for a cubin
+---@field recipe? Recipe if it was compiled here
 ---@field snapshot Snapshot what it was made from
 ---@field parameters? Parameter[] known for a cubin only once it is loaded
 ---@field handle? any the tl_kernel
@@ -51,11 +53,11 @@ function program.build(from, name, flags)
     return built
   end
   if from.kind == "cuda" then
-    local recipe = { text = text, file = from.file, kernel = name, flags = flags }
-    local compiled = compiler.compile("kernel", recipe, source.joined(snapshot))
+    built.recipe = { text = text, file = from.file, kernel = name, flags = flags }
+    local compiled = compiler.compile("kernel", built.recipe, source.joined(snapshot))
     built.image, built.symbol, text = compiled.cubin, compiled.symbol, compiled.ptx
   end
-  built.parameters = ptx.parameters(text, built.symbol)
+  built.ptx, built.parameters = text, ptx.parameters(text, built.symbol)
   if not built.parameters then
     local kernels = table.concat(ptx.kernels(text), ", ")
     errors.raise("kernel: %s has no kernel %s; it has %s", from.file, name, kernels ~= "" and kernels or "none")
