@@ -8,7 +8,8 @@ local options = require "tilua.base.options"
 local MEMBERS = {
   { "T", function() return T end, [[randn rand zeros ones empty full randint seed tensor index_add apply load save
     contents device gemm gemm_symmetric gemm_backward chain math softmax softmax_backward layout sparse to_sparse check
-    compare assert_check assert_close bench tune configs explain with kernel i32 i64 f32 experiment]] },
+    compare assert_check assert_close bench profile tune configs explain with kernel i32 i64 f32
+    experiment]] },
   { "T.layout", function() return T.layout end, [[dense fixed variable bigbird longformer sliding_window random
     from_function from_strings from_tensor from_mtx]] },
   { "T.math", function() return T.math end, "exp log sqrt rsqrt tanh erf sigmoid abs min max where" },
@@ -40,13 +41,13 @@ local OPTIONS = {
   ["layout.random"] = "rows cols block heads density seed",
   ["layout.from_function"] = "rows cols block heads keep",
   check = "reference", compare = "rtol atol", bench = "cache", with = "backend batch_invariant",
-  experiment = "name sweep quick where case baseline reference agree",
+  experiment = "name sweep quick where case baseline reference agree metrics",
 }
 
 local FLAGS = {
   [""] = "-e -i --device --version",
   run = "--quick --log --resume --shard --tune --seed --profile --device",
-  report = "--format --html --x --y --series",
+  report = "--format --html --x --y --series --log-x --log-y --title --size",
   compare = "--threshold",
   test = "--device",
   info = "--device",

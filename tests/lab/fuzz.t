@@ -16,17 +16,23 @@ local INPUTS = tonumber(os.getenv "TILUA_FUZZ") or 2000
 local STORED = cli.read "tests/lab/format1.jsonl"
 local INTACT = STORED:match "^[^\n]*\n":gsub("stored", "intact")
 local SOUND = STORED .. STORED:gsub("4096", "64"):gsub("relu", "silu", 2)
+  :gsub('"us":(%d)', '"metrics":{"drift":-%1.5,"rel_error":0.00%1},%0')
 
 local pick = mutate.pick
 
 local function show(lines)
   local all = results.of_lines(lines)
-  local wanted = { x = pick { "m", "act", "variant", "" }, y = pick { "us", "speedup", "gbps", "" } }
+  local wanted = {
+    x = pick { "m", "act", "variant", "rel_error", "us", "" }, y = pick { "us", "speedup", "gbps", "drift", "" },
+    series = pick { "device", "build", "" }, log_x = pick { true, false }, log_y = pick { true, false },
+    size = pick { false, { width = 100, height = 100 }, { width = 900, height = 300 } },
+  }
   tables.formats[pick { "table", "csv", "markdown" }](all)
   significance.of_change(pick(lines), pick(lines), 0.02)
   local figure = math.random(4) == 1 and plots.main_figure(all[1], wanted)
-  local markup = figure and image(all[1], figure) or math.random(3) == 1 and page({ all[1] }, wanted) or ""
+  local markup = figure and image(all[1], figure, wanted) or math.random(3) == 1 and page({ all[1] }, wanted) or ""
   test.ok(not markup:find("<script", 1, true), "text became markup")
+  test.ok(not markup:find '="[^"]*nan[^"]*"' and not markup:find '="[^"]*inf[^"]*"', "a place is not finite")
 end
 
 local function exercise(path)

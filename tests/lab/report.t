@@ -14,11 +14,7 @@ local function report(path, ...)
   return result.out
 end
 
-local function drawn(flag, path, ...)
-  local file = cli.folder() .. "/new/plot"
-  test.equal(report(path, flag, file, ...), "")
-  return cli.read(file)
-end
+local drawn = lab.drawn
 
 local GRID = {}
 for _, m in ipairs { 1024, 64, 256 } do

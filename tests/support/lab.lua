@@ -58,6 +58,14 @@ function lab.log(entries)
   return cli.write(cli.folder() .. "/log.jsonl", table.concat(texts))
 end
 
+---The file that `tilua report` writes for --svg or --html.
+function lab.drawn(flag, path, ...)
+  local file = cli.folder() .. "/new/plot"
+  local result = cli.run { "report", path, flag, file, ... }
+  assert(result.status == 0 and result.out == "", result.out .. result.err)
+  return cli.read(file)
+end
+
 ---Runs a shell command, and returns its status and all that it printed.
 function lab.shell(command)
   local text, status = cli.output(("(%s) 2>&1; echo $?"):format(command)):match "^(.-)(%d+)$"

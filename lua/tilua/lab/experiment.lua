@@ -29,6 +29,7 @@ local sweep = require "tilua.lab.sweep"
 ---@field baseline? string
 ---@field reference? string
 ---@field agree? { rtol: number?, atol: number? }|boolean
+---@field metrics? fun(p: table, variant: string, ...): Metrics?
 
 ---One run of an experiment.
 ---@class Study
@@ -43,11 +44,11 @@ local sweep = require "tilua.lab.sweep"
 ---@field ok boolean
 
 local read_spec = options.reader("experiment",
-  { "name", "sweep", "quick", "where", "case", "baseline", "reference", "agree" })
+  { "name", "sweep", "quick", "where", "case", "baseline", "reference", "agree", "metrics" })
 local read_tolerance = options.reader("experiment: agree", { "rtol", "atol" })
 local TYPES = {
   name = "string", sweep = "table", quick = "table", where = "function", case = "function", baseline = "string",
-  reference = "string",
+  reference = "string", metrics = "function",
 }
 
 ---@param agree any
@@ -91,7 +92,7 @@ local function run_case(spec, case)
   if run.flags.profile then
     measure.profile(variants, spec.name, case.key)
   else
-    measure.check_and_time(variants, spec, seed + 1)
+    measure.check_and_time(variants, spec, seed + 1, p)
   end
   return variants, params
 end
@@ -110,7 +111,7 @@ local function lines_of_case(spec, case, notes)
       local line = record.line {
         experiment = spec.name, params = params, variant = variant.name, ok = not variant.error, error = variant.error,
         baseline = variant.baseline and not variant.baseline.absent and variant.baseline.name or nil,
-        timing = variant.timing,
+        timing = variant.timing, metrics = variant.metrics,
       }
       line.case, line.variants = case.key, names
       lines[#lines + 1], names[#names + 1] = line, variant.name

@@ -6,6 +6,7 @@ local engine = require "tilua.ops.engine"
 local errors = require "tilua.base.errors"
 local finally = require "tilua.base.finally"
 local json = require "tilua.base.json"
+local metrics = require "tilua.lab.metrics"
 local native = require "tilua.base.native"
 local options = require "tilua.base.options"
 local random = require "tilua.ops.random"
@@ -25,6 +26,7 @@ local with = require "tilua.modes.with"
 ---@field trial? Trial
 ---@field truth? Variant what its results were held to
 ---@field timing? table
+---@field metrics? Metrics
 ---@field error? string why it failed
 ---@field absent? string why it is left out
 
@@ -147,14 +149,21 @@ end
 
 ---The script's own reference goes first, so that no other variant can have touched its inputs.
 ---@param variants Variant[]
----@param spec Experiment
----@param seed integer
-local function record_all(variants, spec, seed)
-  local ordered, earlier = {}, {}
+---@return Variant[]
+local function in_order(variants)
+  local ordered = {}
   for _, variant in ipairs(variants) do
     table.insert(ordered, variant.reference == variant and not variant.backend and 1 or #ordered + 1, variant)
   end
-  try_each(ordered, function(variant)
+  return ordered
+end
+
+---@param variants Variant[]
+---@param spec Experiment
+---@param seed integer
+local function record_all(variants, spec, seed)
+  local earlier = {}
+  try_each(in_order(variants), function(variant)
     local reference = spec.agree ~= false and variant.reference and variant.reference.trial or nil
     variant.trial = trial.run(function()
       random.seed(seed)
@@ -174,6 +183,31 @@ local function hold_to_truth(variants, test, tolerance)
     local truth = variant.truth
     local verdict = test(variant.trial, truth and truth.trial, tolerance)
     if not verdict.ok then variant.error = (truth and "against " .. truth.name .. ": " or "") .. verdict.reason end
+  end)
+end
+
+---Under `agree = false` nothing is held to the reference, but one that the script names is still measured against.
+---@param variants Variant[]
+---@param spec Experiment
+local function note_errors(variants, spec)
+  try_each(variants, function(variant)
+    local reference = variant.reference
+    if not reference or reference == variant or not is_running(reference) then return end
+    local is_compared = variant.truth == reference or reference.name == spec.reference
+    local rel_error = is_compared and metrics.rel_error(variant.trial, reference.trial)
+    if rel_error then variant.metrics, reference.metrics = { rel_error = rel_error }, { rel_error = 0 } end
+  end)
+end
+
+---This comes last, so that nothing that the script's function does can reach a check or a time.
+---@param variants Variant[]
+---@param spec Experiment
+---@param p table
+local function add_own_metrics(variants, spec, p)
+  try_each(in_order(variants), function(variant)
+    local own = metrics.read("experiment", spec.metrics(p, variant.name, metrics.results(variant.trial)))
+    for name, value in pairs(variant.metrics or {}) do own[name] = own[name] or value end
+    variant.metrics = own
   end)
 end
 
@@ -199,6 +233,11 @@ local function drop_if_unused(variant)
   variant.absent = "no op here runs on it"
 end
 
+---@param variant Variant
+local function forget_error_if_alone(variant)
+  if variant.reference and variant.reference.absent then variant.metrics = nil end
+end
+
 ---@param variants Variant[]
 function measure.tune(variants) try_each(variants, function(variant) tune.tune(variant.fn) end) end
 
@@ -206,7 +245,8 @@ function measure.tune(variants) try_each(variants, function(variant) tune.tune(v
 ---@param variants Variant[]
 ---@param spec Experiment
 ---@param seed integer for what the variants themselves draw
-function measure.check_and_time(variants, spec, seed)
+---@param p table the case's parameters
+function measure.check_and_time(variants, spec, seed, p)
   local agree = type(spec.agree) == "table" and spec.agree --[[@as table]] or {}
   local tolerance = compare.tolerance("agree", agree.rtol or agree[1], agree.atol or agree[2])
   finally(function()
@@ -217,10 +257,13 @@ function measure.check_and_time(variants, spec, seed)
   end, function()
     record_all(variants, spec, seed)
     try_each(variants, function(variant) variant.truth = truth_for(variant, variants, spec) end)
+    note_errors(variants, spec)
     hold_to_truth(variants, trial.agree, tolerance)
     time_all(variants)
     hold_to_truth(variants, trial.audit, tolerance)
     try_each(variants, drop_if_unused)
+    try_each(variants, forget_error_if_alone)
+    if spec.metrics then add_own_metrics(variants, spec, p) end
   end)
 end
 

@@ -3,6 +3,7 @@ local device = require "tilua.tensor.device"
 local errors = require "tilua.base.errors"
 local json = require "tilua.base.json"
 local log = require "tilua.report.log"
+local metrics = require "tilua.lab.metrics"
 local options = require "tilua.base.options"
 local origin = require "tilua.lab.origin"
 local picture = require "tilua.lab.picture"
@@ -17,6 +18,7 @@ local values = require "tilua.report.values"
 ---@field ok boolean
 ---@field error? string
 ---@field timing? table from T.bench
+---@field metrics? Metrics
 
 local record = {}
 
@@ -37,6 +39,7 @@ function record.line(result)
     variant = result.variant or record.DEFAULT_VARIANT, baseline = result.baseline, ok = result.ok,
     error = result.error, device = timing.device == "cpu" and "cpu" or machine.device, driver = machine.driver,
     time = os.date "!%Y-%m-%dT%H:%M:%SZ", layouts = picture.of_ops(timing.ops or {}),
+    metrics = next(result.metrics or {}) and metrics.read("record", result.metrics),
   }
   origin.stamp(line)
   for _, name in ipairs(FROM_TIMING) do line[name] = values.plain(timing[name]) end
@@ -46,7 +49,7 @@ end
 
 local FIELDS = {
   experiment = "string", params = "table", variant = "string", baseline = "string", ok = "boolean", error = "string",
-  timing = "table",
+  timing = "table", metrics = "table",
 }
 local read_fields = options.reader("record", json.sorted_keys(FIELDS))
 

@@ -17,6 +17,7 @@ local verdict = require "tilua.modes.check.verdict"
 ---@field verdict Verdict on the ops
 ---@field timed? Recording nil if an earlier call failed
 ---@field first? Recording of the first call, if that did other work
+---@field returned? any[] the values that the latest call returned
 
 local trial = {}
 
@@ -120,7 +121,11 @@ end
 ---@return Trial
 function trial.run(fn, earlier, reference)
   local self = { verdict = verdict.none() }
-  local ran, problem = pcall(call_thrice, self, fn, earlier, reference and reference.timed)
+  local function keep(...)
+    self.returned = { ... }
+    return ...
+  end
+  local ran, problem = pcall(call_thrice, self, function() return keep(fn()) end, earlier, reference and reference.timed)
   if ran then return self end
   trial.release(self)
   error(problem, 0)

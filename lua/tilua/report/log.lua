@@ -38,6 +38,7 @@ local native = require "tilua.base.native"
 ---@field peak_gbps? number
 ---@field clock_mhz? number
 ---@field throttled? string
+---@field metrics? table<string, number>
 ---@field layouts? Picture[]
 
 local log = {}
@@ -60,7 +61,8 @@ local OPTIONAL = {
   number = { "seed" },
   boolean = { "tune", "quick" },
 }
-local OBJECTS = { "args", "arg_words" }
+local OBJECTS = { "args", "arg_words", "metrics" }
+local NOT_FINITE = { nan = 0 / 0, inf = math.huge, ["-inf"] = -math.huge }
 local POSITIVE = {
   "us", "noise", "flops", "bytes", "tflops", "gbps", "roofline", "peak_tflops", "peak_gbps", "clock_mhz",
 }
@@ -127,6 +129,9 @@ local function clean(line)
   end
   for _, name in ipairs(OBJECTS) do
     if not is_object(line[name]) then line[name] = nil end
+  end
+  for name, value in pairs(line.metrics or {}) do
+    line.metrics[name] = type(value) == "number" and value or NOT_FINITE[value]
   end
   for _, name in ipairs(POSITIVE) do
     if not (line.ok and is_positive(line[name])) then line[name] = nil end

@@ -6,6 +6,7 @@ local json = require "tilua.base.json"
 
 local markup = {}
 
+local CHARACTER = "[^\128-\191][\128-\191]*"
 local ENTITIES = { ["<"] = "&lt;", [">"] = "&gt;", ["&"] = "&amp;", ['"'] = "&quot;", ["\n"] = "\n" }
 setmetatable(ENTITIES, { __index = function() return "&#xfffd;" end }) -- XML cannot hold controls, U+FFFE or U+FFFF.
 
@@ -48,17 +49,38 @@ function markup.tag(name, spec)
   return { html = table.concat(parts) }
 end
 
+---@param text string
+---@return integer characters
+function markup.length(text) return select(2, text:gsub(CHARACTER, "")) end
+
 ---Shortens text to a number of characters.
 ---@param text string
 ---@param most number
 ---@return string
 function markup.clip(text, most)
   local kept = {}
-  for character in text:gmatch "[^\128-\191][\128-\191]*" do
+  for character in text:gmatch(CHARACTER) do
     if #kept >= most then return table.concat(kept, "", 1, #kept - 1) .. "…" end
     kept[#kept + 1] = character
   end
   return text
+end
+
+---Breaks text between words into lines of a number of characters.
+---@param text string
+---@param most number
+---@return string[]
+function markup.wrap(text, most)
+  local lines = {}
+  for word in text:gmatch "%S+" do
+    local joined = lines[1] and lines[#lines] .. " " .. word
+    if joined and markup.length(joined) <= most then
+      lines[#lines] = joined
+    else
+      lines[#lines + 1] = markup.clip(word, most)
+    end
+  end
+  return lines
 end
 
 return markup

@@ -1,8 +1,11 @@
 -- The HTML report: one page that needs no script, font or other file.
+local canvas = require "tilua.report.canvas"
 local charts = require "tilua.report.charts"
 local grid = require "tilua.base.grid"
 local json = require "tilua.base.json"
+local marks = require "tilua.report.marks"
 local markup = require "tilua.report.markup"
+local measures = require "tilua.report.measures"
 local plots = require "tilua.report.plots"
 local results = require "tilua.report.results"
 local shallow_copy = require "tilua.base.shallow_copy"
@@ -61,7 +64,7 @@ end
 local function facts(result, failed)
   local passed = ("%d of %d"):format(#result.rows - failed, #result.rows)
   local parts = { fact(passed, "results passed", failed > 0 and "failed" or nil) }
-  for _, metric in ipairs { plots.METRICS.tflops, plots.METRICS.gbps } do
+  for _, metric in ipairs { measures.TIMED.tflops, measures.TIMED.gbps } do
     local best = 0
     for _, row in ipairs(result.rows) do best = math.max(best, metric.of(row) or 0) end
     if best > 0 then parts[#parts + 1] = fact(grid.figure(best), metric.unit .. " at best") end
@@ -70,18 +73,22 @@ local function facts(result, failed)
 end
 
 ---@param figure Figure
+---@param size Size? of each plot
 ---@return table
-local function figure_markup(figure)
+local function figure_markup(figure, size)
   local legend = first(figure.legend, #figure.legend, function(entry)
-    return tag("span", { tag("i", { class = charts.colour_class(entry.colour) }), entry.name })
+    local key, width = marks.key(entry.series, figure.kind == "lines", 0, 7)
+    return tag("span", { canvas.chart(width, 14, key), entry.name })
   end)
   local panels = first(figure.panels, #figure.panels, function(panel)
-    return tag("figure", { panel.title ~= "" and tag("figcaption", { panel.title }), panel.svg })
+    local chart = panel.draw(size and { width = math.max(size.width, canvas.LEAST_WIDTH), height = size.height }
+      or { width = canvas.WIDTH })
+    return tag("figure", { panel.title ~= "" and tag("figcaption", { panel.title }), chart })
   end)
   return {
-    tag("h2", { figure.title }), tag("p", { figure.caption }),
+    tag("h2", { figure.title }), tag("p", { table.concat({ figure.caption, unpack(figure.notes) }, " ") }),
     legend[1] and tag("div", { class = "legend", tag("b", { figure.legend_title }), legend }),
-    tag("div", { class = "panels", panels }), left_out(figure.left_out, "panels"),
+    tag("div", { class = size and "panels sized" or "panels", panels }),
   }
 end
 
@@ -148,8 +155,9 @@ local function section(result, id, wanted)
     tag("p", { tables.provenance(result), times[1] and "; last run " .. times[#times] }),
     caution and tag("p", { class = "warning", caution }), facts(result, #failures),
     items[1] and { tag("h2", { "Failures" }), tag("ul", { class = "failed", items }) },
-    left_out(#failures - MAX_FAILURES, "failures"), first(figures, #figures, figure_markup), layouts(result),
-    results_table(result),
+    left_out(#failures - MAX_FAILURES, "failures"),
+    first(figures, #figures, function(figure) return figure_markup(figure, wanted.size) end),
+    layouts(result), results_table(result),
   })
 end
 
@@ -158,11 +166,13 @@ end
 ---@return string
 return function(all, wanted)
   local links = first(all, #all, function(result, i) return tag("a", { href = "#e" .. i, result.name }) end)
+  local title = wanted.title ~= "" and wanted.title
   local head = tag("head", {
     markup.raw '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">',
-    tag("title", { "tilua: ", all[1].name, #all > 1 and " and more" }), tag("style", { markup.raw(style.page) }),
+    tag("title", title and { title } or { "tilua: ", all[1].name, #all > 1 and " and more" }),
+    tag("style", { markup.raw(style.page) }),
   })
   local sections = first(all, #all, function(result, i) return section(result, "e" .. i, wanted) end)
-  local body = tag("body", { #all > 1 and tag("nav", links), sections })
+  local body = tag("body", { title and tag("header", { title }) or false, #all > 1 and tag("nav", links), sections })
   return "<!DOCTYPE html>\n" .. tag("html", { lang = "en", head, body }).html .. "\n"
 end

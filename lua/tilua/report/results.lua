@@ -17,23 +17,44 @@ local values = require "tilua.report.values"
 ---@field varying string[] the parameters that tell its cases apart
 ---@field fixed string[] those that are the same in every case
 ---@field many_devices boolean
+---@field many_builds boolean whether it holds several, and keeps them apart
+
+---Which of two lines of one result replaces the other. By default the later does, if they come from one device.
+---@alias Merging { any_device: boolean?, each_build: boolean? }
 
 local results = {}
+
+---The fields of a line that a plot can go by, as it can by a parameter.
+results.FIELDS = { "variant", "device", "build" }
 
 ---@class Pile
 ---@field name string
 ---@field index CaseIndex of the lines that nothing has replaced
 ---@field places table<Line, integer> the same lines, and the order in which they came
 ---@field count integer
+---@field merging Merging
+
+---A parameter that is called build is what --series means by that.
+---@param pile Pile
+---@param line Line
+---@return boolean
+local function keeps_build(pile, line)
+  return pile.merging.each_build and line.params.build == nil and (line.args or {}).build == nil or false
+end
+
+---@param pile Pile
+---@param a Line
+---@param b Line
+---@return boolean
+local function same_build(pile, a, b) return a.build == b.build or not (a.build and b.build and keeps_build(pile, a)) end
 
 ---@param pile Pile
 ---@param line Line
----@param any_device boolean? whether it replaces the lines of other devices too
-local function add(pile, line, any_device)
+local function add(pile, line)
   -- A case that raises while it is being built replaces all its variants, and is forgiven once it has been built.
   for _, old in ipairs(pile.index:find(line)) do
     local is_outdated = old.variant == line.variant or old.variant == log.SETUP or line.variant == log.SETUP
-    if is_outdated and (any_device or identity.same_device(old, line)) then
+    if is_outdated and (pile.merging.any_device or identity.same_device(old, line)) and same_build(pile, old, line) then
       pile.index:remove(old)
       pile.places[old] = nil
     end
@@ -98,7 +119,8 @@ local function new_row(pile, line)
   local row = { line = line, params = params_and_args(line), is_baseline = line.baseline == line.variant }
   local peers = row.is_baseline and { line } or line.baseline and pile.index:find(line, line.baseline) or {}
   for _, baseline in ipairs(peers) do
-    if baseline.us and line.us and baseline.device == line.device then row.speedup = baseline.us / line.us end
+    local is_peer = baseline.device == line.device and same_build(pile, baseline, line)
+    if baseline.us and line.us and is_peer then row.speedup = baseline.us / line.us end
   end
   return row
 end
@@ -110,22 +132,25 @@ local function finish(pile)
   for line in pairs(places) do rows[#rows + 1] = new_row(pile, line) end
   table.sort(rows, function(a, b) return places[a.line] < places[b.line] end)
   local varying, fixed = results.classify_parameters(rows)
-  local many_devices = #results.distinct(rows, "device") > 1
-  return { name = pile.name, rows = rows, varying = varying, fixed = fixed, many_devices = many_devices }
+  return {
+    name = pile.name, rows = rows, varying = varying, fixed = fixed,
+    many_devices = #results.distinct(rows, "device") > 1,
+    many_builds = keeps_build(pile, rows[1].line) and #results.distinct(rows, "build") > 1,
+  }
 end
 
 ---@param feed fun(visit: fun(line: Line))
----@param any_device? boolean
+---@param merging? Merging
 ---@return Results[] in the order in which they first appear, with their rows in the order of the lines
-local function collect(feed, any_device)
+local function collect(feed, merging)
   local piles, by_name = {}, {}
   feed(function(line)
     local name = line.experiment
     if not by_name[name] then
-      by_name[name] = { name = name, index = identity.index(), places = {}, count = 0 }
+      by_name[name] = { name = name, index = identity.index(), places = {}, count = 0, merging = merging or {} }
       piles[#piles + 1] = by_name[name]
     end
-    add(by_name[name], line, any_device)
+    add(by_name[name], line)
   end)
   local all = {}
   for i, pile in ipairs(piles) do all[i] = finish(pile) end
@@ -175,6 +200,7 @@ local function sort_rows(result)
   for i, row in ipairs(result.rows) do
     local line = row.line
     local case = json.encode(row.params) .. (line.case or "") .. "\0" .. (line.device or "") .. "\0"
+      .. (result.many_builds and line.build or "") .. "\0"
     keys[row] = table.concat(parts[i]) .. case .. (row.is_baseline and "1" or "0") .. line.variant
   end
   table.sort(result.rows, function(a, b) return keys[a] < keys[b] end)
@@ -183,9 +209,9 @@ end
 ---Reads logs in order, warning of the lines that it skips.
 ---@param paths string[]
 ---@param refuse fun(message: string) called for a file that cannot be read
----@param any_device? boolean keep only the last line of a result, whichever device it came from
+---@param merging? Merging
 ---@return Results[]
-function results.of_logs(paths, refuse, any_device)
+function results.of_logs(paths, refuse, merging)
   local all = collect(function(visit)
     for _, path in ipairs(paths) do
       local sound = 0
@@ -200,7 +226,7 @@ function results.of_logs(paths, refuse, any_device)
           #damaged == 1 and "" or "s", damaged[1]))
       end
     end
-  end, any_device)
+  end, merging)
   if #all == 0 then refuse("no results in " .. table.concat(paths, ", ")) end
   for _, result in ipairs(all) do sort_rows(result) end
   return all
@@ -237,6 +263,7 @@ end
 function results.label(result, row)
   local settings, line = results.settings(row, result.varying), row.line
   local place = result.many_devices and line.device and " on " .. line.device or ""
+  if result.many_builds and line.build then place = place .. ", build " .. line.build end
   return (settings == "" and "" or settings .. " ") .. line.variant .. place
 end
 

@@ -10,15 +10,17 @@ text { fill: var(--soft); }
 .title, .value { fill: var(--ink); } .middle { text-anchor: middle; } .end { text-anchor: end; }
 .on-dark { fill: #fff; } .on-light { fill: #1b2129; } .on-dark, .on-light { pointer-events: none; }
 .grid { stroke: var(--line); } .ground { fill: var(--line); opacity: .5; }
-.rule { stroke: var(--soft); stroke-dasharray: 5 4; } .roof, .spread { stroke: var(--ink); stroke-width: 1.5; }
+.axis, .rule { fill: none; stroke: var(--soft); } .roof, .spread { stroke: var(--ink); stroke-width: 1.5; }
 .curve, .whisker { fill: none; stroke: currentColor; stroke-width: 2; stroke-linejoin: round; }
-.band { fill: currentColor; opacity: .15; } .bar, .dot { fill: currentColor; } .dot { stroke: var(--card); }
+.band { fill: currentColor; opacity: .15; } .bar, .dot { fill: currentColor; }
+.dot { stroke: var(--card); stroke-width: .5; } .hollow { fill: var(--card); stroke: currentColor; stroke-width: 1.6; }
 ]]
 
 local PAGE = [[
 * { box-sizing: border-box; }
 body { margin: 0 auto; max-width: 1180px; padding: 16px 24px 64px; background: var(--page); color: var(--ink);
   font: 15px/1.45 system-ui, sans-serif; overflow-wrap: anywhere; }
+header { font-size: 34px; font-weight: bold; margin-top: 24px; }
 h1 { font-size: 28px; margin: 24px 0 2px; }
 h2 { font-size: 18px; margin: 32px 0 2px; }
 p { margin: 2px 0 10px; color: var(--soft); }
@@ -30,11 +32,11 @@ section + section { margin-top: 48px; border-top: 2px solid var(--line); }
 .facts div { padding: 8px 14px; color: var(--soft); font-size: 13px; }
 .facts b { display: block; color: var(--ink); font-size: 21px; }
 .legend { display: flex; flex-wrap: wrap; gap: 2px 16px; margin-bottom: 8px; font-size: 14px; }
-.legend i { display: inline-block; width: 11px; height: 11px; margin-right: 6px; border-radius: 3px;
-  background: currentColor; }
+.legend svg { display: inline; width: auto; margin-right: 6px; vertical-align: -2px; }
 .panels { display: grid; gap: 12px; align-items: start;
   grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)); }
 .panels.small { grid-template-columns: repeat(auto-fill, minmax(200px, 1fr)); }
+.panels.sized { display: flex; flex-wrap: wrap; } .sized svg { width: auto; max-width: 100%; }
 figure { margin: 0; padding: 10px 12px; break-inside: avoid; }
 figcaption { font-size: 13px; font-weight: 600; margin-bottom: 4px; }
 figure p { font-size: 12px; margin: 6px 0 0; }

@@ -1,6 +1,7 @@
 -- Results as tables: for the terminal, in Markdown and as CSV.
 local grid = require "tilua.base.grid"
 local json = require "tilua.base.json"
+local measures = require "tilua.report.measures"
 local results = require "tilua.report.results"
 local values = require "tilua.report.values"
 
@@ -20,9 +21,12 @@ local function rate(x) return grid.figure(x ~= 0 and x or nil) end
 ---@return string
 local function ratio(x) return optional(x and x < 0.1 and "%.2gx" or "%.2fx", x) end
 
----@type { title: string, cell: fun(line: Line, row: Row, result: Results): string }[]
+---@alias Column { title: string, cell: fun(line: Line, row: Row, result: Results): string }
+
+---@type Column[]
 local COLUMNS = {
   { title = "device", cell = function(line, _, result) return result.many_devices and line.device or "" end },
+  { title = "build", cell = function(line, _, result) return result.many_builds and line.build or "" end },
   { title = "variant", cell = function(line) return line.variant end },
   { title = "us", cell = function(line) return grid.figure(line.us) end },
   { title = "noise", cell = function(line) return optional("%.1f%%", line.us and (line.noise or 0), 100) end },
@@ -30,10 +34,32 @@ local COLUMNS = {
   { title = "GB/s", cell = function(line) return rate(line.gbps) end },
   { title = "roofline", cell = function(line) return optional("%.0f%%", line.roofline, 100) end },
   { title = "speed-up", cell = function(_, row) return ratio(row.speedup) end },
+}
+
+---These follow the metrics.
+---@type Column[]
+local LAST_COLUMNS = {
   { title = "backend", cell = function(line) return line.backend or "" end },
   { title = "check", cell = function(line) return line.ok and "ok" or "FAILED" end },
   { title = "throttled", cell = function(line) return line.throttled or "" end },
 }
+
+---Those columns, and one for each metric.
+---@param result Results
+---@return Column[]
+local function columns_for(result)
+  local columns, taken = { unpack(COLUMNS) }, {}
+  for _, name in ipairs(result.varying) do taken[name] = true end
+  for _, list in ipairs { COLUMNS, LAST_COLUMNS } do
+    for _, column in ipairs(list) do taken[column.title] = true end
+  end
+  for _, name in ipairs(measures.metric_names { result }) do
+    local function cell(_, row) return measures.text(measures.metric(row, name)) end
+    columns[#columns + 1] = { title = measures.qualified(name, taken), cell = cell }
+  end
+  for _, column in ipairs(LAST_COLUMNS) do columns[#columns + 1] = column end
+  return columns
+end
 
 ---The table that people read: the varying parameters, then each column that some row fills.
 ---@param result Results
@@ -44,7 +70,7 @@ function tables.cells(result)
     rows[i] = {}
     for j, name in ipairs(result.varying) do rows[i][j] = values.show(row.params[name]) end
   end
-  for _, column in ipairs(COLUMNS) do
+  for _, column in ipairs(columns_for(result)) do
     local j, filled = #header + 1, false
     for i, row in ipairs(result.rows) do
       rows[i][j] = column.cell(row.line, row, result)
@@ -165,19 +191,31 @@ local function parameter_names(all)
   return json.sorted_keys(seen)
 end
 
+---@param parameters string[]
+---@param metrics string[]
+---@return string
+local function csv_header(parameters, metrics)
+  local header, taken = { "experiment" }, { experiment = true }
+  for _, field in ipairs(CSV_FIELDS) do taken[field] = true end
+  for _, name in ipairs(parameters) do header[#header + 1] = csv_cell(taken[name] and "params." .. name or name) end
+  for _, field in ipairs(CSV_FIELDS) do header[#header + 1] = field end
+  for _, name in ipairs(parameters) do taken[name] = true end
+  for _, name in ipairs(metrics) do header[#header + 1] = csv_cell(measures.qualified(name, taken)) end
+  return table.concat(header, ",")
+end
+
 ---One table for all the experiments, with every digit of each number.
 ---@param all Results[]
 ---@return string
 local function csv(all)
-  local names, header, taken = parameter_names(all), { "experiment" }, { experiment = true }
-  for _, field in ipairs(CSV_FIELDS) do taken[field] = true end
-  for _, name in ipairs(names) do header[#header + 1] = csv_cell(taken[name] and "params." .. name or name) end
-  local lines = { table.concat(header, ",") .. "," .. table.concat(CSV_FIELDS, ",") }
+  local parameters, metrics = parameter_names(all), measures.metric_names(all)
+  local lines = { csv_header(parameters, metrics) }
   for _, result in ipairs(all) do
     for _, row in ipairs(result.rows) do
       local cells = { csv_cell(result.name) }
-      for j, name in ipairs(names) do cells[1 + j] = csv_cell(row.params[name]) end
-      for j, field in ipairs(CSV_FIELDS) do cells[1 + #names + j] = csv_cell(row[field] or row.line[field]) end
+      for _, name in ipairs(parameters) do cells[#cells + 1] = csv_cell(row.params[name]) end
+      for _, field in ipairs(CSV_FIELDS) do cells[#cells + 1] = csv_cell(row[field] or row.line[field]) end
+      for _, name in ipairs(metrics) do cells[#cells + 1] = csv_cell(measures.metric(row, name)) end
       lines[#lines + 1] = table.concat(cells, ",")
     end
   end

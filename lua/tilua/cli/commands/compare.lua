@@ -117,7 +117,8 @@ local function main(args, refuse)
   if not (percent and percent >= 0 and percent < math.huge) then
     refuse(("--threshold %s: expected a percentage of 0 or more"):format(args.threshold))
   end
-  local list = pair_up(results.of_logs({ args.old }, refuse, true), results.of_logs({ args.new }, refuse, true))
+  local function read(path) return results.of_logs({ path }, refuse, { any_device = true }) end
+  local list = pair_up(read(args.old), read(args.new))
   local names, rows, counts, warnings, status = telling_parameters(list), {}, {}, {}, 0
   for i, pair in ipairs(list) do
     local verdict = verdict_on(pair.old, pair.new, percent / 100)
