@@ -96,7 +96,8 @@ end)
 test("a disassembler that is missing says how to get it, and one that fails says why", function()
   nvrtc.needed()
   local folder = cli.folder()
-  local call = { "-e", ("T.kernel(%q, 'indexed'):sass()"):format(cubin_file()), env = { PATH = "", CUDA_HOME = folder } }
+  local code = ("T.kernel(%q, 'indexed'):sass()"):format(cubin_file())
+  local call = { "-e", code, env = { PATH = "", CUDA_HOME = folder } }
   test.ok(cli.run(call).err:find "^tilua: %(command line%):1: sass: .*Install .*cuda%-nvdisasm")
   os.execute("mkdir " .. cli.quote(folder .. "/bin"))
   os.execute("chmod +x " .. cli.quote(cli.write(folder .. "/bin/nvdisasm", "#!/bin/sh\necho too old >&2; exit 1\n")))

@@ -14,7 +14,9 @@ end
 
 local function distinct(list)
   local seen, count = {}, 0
-  for _, item in ipairs(list) do seen[item], count = true, count + (seen[item] and 0 or 1) end
+  for _, item in ipairs(list) do
+    if not seen[item] then seen[item], count = true, count + 1 end
+  end
   return count
 end
 
@@ -71,7 +73,7 @@ end)
 
 test("on a log axis 0 has a place of its own, and what has none is counted", function()
   local entries = {}
-  for m, value in ipairs { 0, 0.1, -1, "nan", "inf" } do entries[m] = { params = { m = m }, metrics = { e = value } } end
+  for m, e in ipairs { 0, 0.1, -1, "nan", "inf" } do entries[m] = { params = { m = m }, metrics = { e = e } } end
   local image = svg(entries, "--y=e", "--log-y", "--title=")
   local _, ys = places(image)
   test.equal({ #ys, ys[1] }, { 2, tick(image, "end", "y", "0") - 4 })
@@ -91,7 +93,7 @@ end)
 
 test("a parameter or a rate goes before a metric of its name, which is then metrics.NAME", function()
   local entries = {}
-  for i, line in ipairs(RISING) do entries[i] = { params = line.params, us = line.us, metrics = { m = i ^ 2, us = i } } end
+  for m = 1, 3 do entries[m] = { params = { m = m }, us = 10 ^ m, metrics = { m = m ^ 2, us = m } } end
   local xs, ys = places(svg(entries, "--x=m", "--y=us"))
   test.close(fraction(xs) + fraction(ys), 1 / 2 + 90 / 990, { atol = 0.004 })
   xs, ys = places(svg(entries, "--x=metrics.m", "--y=metrics.us"))

@@ -46,7 +46,9 @@ test("the worst result counts, and infinities only where they differ", function(
 end)
 
 test("there is none where nothing is compared", function()
-  for _, case in ipairs { { "f { 1 }", "" }, { "f { 1 }", "baseline = 'truth', agree = false" }, { "f { 1, 2 }", APART } } do
+  for _, case in ipairs {
+    { "f { 1 }", "" }, { "f { 1 }", "baseline = 'truth', agree = false" }, { "f { 1, 2 }", APART },
+  } do
     local a, truth = run(case[1], "f { 2 }", case[2])
     test.equal({ a.ok, a.metrics or false, truth.metrics or false }, { true, false, false }, case[2])
   end

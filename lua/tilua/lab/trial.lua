@@ -125,7 +125,8 @@ function trial.run(fn, earlier, reference)
     self.returned = { ... }
     return ...
   end
-  local ran, problem = pcall(call_thrice, self, function() return keep(fn()) end, earlier, reference and reference.timed)
+  local function kept_call() return keep(fn()) end
+  local ran, problem = pcall(call_thrice, self, kept_call, earlier, reference and reference.timed)
   if ran then return self end
   trial.release(self)
   error(problem, 0)

@@ -11,7 +11,7 @@ local tag = markup.tag
 ---@field height number
 
 ---The box that a chart's points lie in.
----@class Frame
+---@class ChartFrame
 ---@field left number
 ---@field right number
 ---@field floor number
@@ -81,7 +81,7 @@ end
 
 ---@param size Size
 ---@param range Range of y
----@return Frame
+---@return ChartFrame
 function canvas.frame(size, range)
   local height = math.max(size.height or HEIGHT, LEAST_HEIGHT)
   local y = scale.over(range, height - BOTTOM, canvas.TOP)
@@ -92,7 +92,7 @@ function canvas.frame(size, range)
 end
 
 ---A chart with two scales: its grid, ticks and titles, and the content over them.
----@param frame Frame
+---@param frame ChartFrame
 ---@param x Scale
 ---@param axes { x_title: string, y_title: string, rule: number? }
 ---@param content table

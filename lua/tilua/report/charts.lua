@@ -94,7 +94,7 @@ end
 ---Each point's name, to its right or its left, if that covers no marker and no other name.
 ---@param points Point[]
 ---@param x Scale
----@param frame Frame
+---@param frame ChartFrame
 ---@return Markup[]
 local function names(points, x, frame)
   local parts, taken = {}, {}
@@ -186,7 +186,8 @@ function charts.bars(points, axes, size)
   local parts = { label((left + right) / 2, top + 32, "title middle", canvas.fitted(axes.y_title, right - left + 112)) }
   for i, tick in ipairs(y.ticks) do
     local across = y.at(tick)
-    parts[#parts + 1] = { segment("grid", across, 4, across, top), label(across, top + 14, "middle", y.labels[i]) }
+    parts[#parts + 1] = segment("grid", across, 4, across, top)
+    parts[#parts + 1] = label(across, top + 14, "middle", y.labels[i])
   end
   local rule = axes.rule and segment("rule", y.at(axes.rule), 4, y.at(axes.rule), top)
   return canvas.chart(size.width, top + BELOW_BARS, { parts, rule, bars })

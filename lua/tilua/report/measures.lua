@@ -78,7 +78,8 @@ function measures.qualified(name, taken) return taken[name] and PREFIX .. name o
 function measures.by_name(all)
   local named = {}
   for _, name in ipairs(measures.metric_names(all)) do
-    local measure = { title = name, lower = name, unit = name, of = function(row) return measures.metric(row, name) end }
+    local function of(row) return measures.metric(row, name) end
+    local measure = { title = name, lower = name, unit = name, of = of }
     named[name], named[PREFIX .. name] = named[name] or measure, measure
   end
   for name, measure in pairs(measures.TIMED) do named[name] = measure end

@@ -65,7 +65,9 @@ end
 ---@param value number?
 ---@param range Range
 ---@return boolean
-local function has_place(value, range) return not value or math.abs(value) < LARGEST and not (range.log and value < 0) end
+local function has_place(value, range)
+  return not value or math.abs(value) < LARGEST and not (range.log and value < 0)
+end
 
 ---The points of the rows that have the measure, and axes that fit them all.
 ---@param scheme Scheme
@@ -158,7 +160,9 @@ end
 local function lines(scheme, measure)
   local found, axes, notes = gather(scheme, measure, function(row) return tonumber(scheme.x.text(row)) end)
   axes.levels = {}
-  for _, level in ipairs(scheme.x.numbers) do axes.levels[#axes.levels + 1] = has_place(level, axes.x) and level or nil end
+  for _, level in ipairs(scheme.x.numbers) do
+    if has_place(level, axes.x) then table.insert(axes.levels, level) end
+  end
   return figure_of(scheme, measure, "lines", deal(found, scheme.others, notes), axes, notes)
 end
 
@@ -215,8 +219,8 @@ local function heat_maps(scheme, measure)
   end
   return panels[1] and {
     title = ("%s, by %s and %s"):format(measure.title, x.name, y.name), kind = "heat_map", panels = panels,
-    caption = measure.rule and "Blue is faster than the baseline, orange slower." or measure.unit .. "; darker is more.",
-    notes = notes, legend = {},
+    notes = notes, legend = {}, caption = measure.rule and "Blue is faster than the baseline, orange slower."
+      or measure.unit .. "; darker is more.",
   }
 end
 
@@ -233,7 +237,8 @@ local function roofline(scheme)
     end
   end
   if #results.distinct(scheme.rows, "device") > 1 then peaks = nil end
-  local panels = { { title = "", points = points, draw = function(size) return charts.roofline(points, peaks, size) end } }
+  local function draw(size) return charts.roofline(points, peaks, size) end
+  local panels = { { title = "", points = points, draw = draw } }
   return points[1] and {
     title = "Roofline", kind = "roofline", panels = panels, notes = {},
     legend = legend_for(scheme, panels), legend_title = scheme.series.name,

@@ -46,7 +46,9 @@ end
 ---@param a Line
 ---@param b Line
 ---@return boolean
-local function same_build(pile, a, b) return a.build == b.build or not (a.build and b.build and keeps_build(pile, a)) end
+local function same_build(pile, a, b)
+  return a.build == b.build or not (a.build and b.build and keeps_build(pile, a))
+end
 
 ---@param pile Pile
 ---@param line Line

@@ -96,7 +96,7 @@ end
 ---@return { width: number, height: number }
 local function read_size(text, refuse)
   local width, height = text:match "^(%d+)[xX](%d+)$"
-  width, height = tonumber(width or 0), tonumber(height or 0)
+  width, height = tonumber(width or "") or 0, tonumber(height or "") or 0
   if math.min(width, height) < LEAST_SIDE or math.max(width, height) > MOST_SIDE then
     refuse(("--size %s: expected WxH in pixels, each from %d to %d, as in 640x400"):format(text, LEAST_SIDE, MOST_SIDE))
   end

@@ -54,7 +54,8 @@ end
 ---@return string
 function Kernel:ptx()
   local built = current(self, "ptx")
-  return built.ptx or errors.raise("ptx: %s is a cubin, which holds no PTX; k:sass() shows its code", built.file)
+  if not built.ptx then errors.raise("ptx: %s is a cubin, which holds no PTX; k:sass() has its code", built.file) end
+  return built.ptx
 end
 
 ---@return string

@@ -45,5 +45,7 @@ return function(built)
       .. "toolkit's cuda-nvdisasm package, as in `conda install -c conda-forge cuda-nvdisasm`")
   end
   if status ~= "0" then errors.raise("sass: nvdisasm has failed on %s: %s", built.file, output:match "^.*%S" or "") end
-  return section_of(output, built.symbol) or errors.raise("sass: %s has no kernel %s", built.file, built.symbol)
+  local section = section_of(output, built.symbol)
+  if not section then errors.raise("sass: %s has no kernel %s", built.file, built.symbol) end
+  return section --[[@as string]]
 end
