@@ -21,6 +21,7 @@
 #include "host/archive.h"
 #include "host/buffer.h"
 #include "host/comments.h"
+#include "host/config_fields.h"
 #include "host/draft.h"
 #include "host/embedded_files.h"
 #include "host/files.h"

@@ -63,6 +63,59 @@ test("Tab completes globals, fields, methods and options", function()
   end
 end)
 
+test("Tab completes the values of options, and the fields of a config", function()
+  _G.best = {}
+  for text, insertion in pairs {
+    ['T.gemm(a, b, { backend = "ho'] = 'pper"',
+    ["T.gemm(a, b, { dtype = 'f32', backend='c"] = "ublas'",
+    ["T.gemm(a, b, { backend = "] = '"',
+    ["T.gemm(a, b, { precision = "] = '"tf32"',
+    ["T.gemm(a, b, { accumulate = t"] = "rue",
+    ['T.gemm(a, b, { config = "'] = 'heuristic"',
+    ["T.gemm(a, b, { config = bes"] = "t",
+    ["T.gemm(a, b:t(), { out = y, config = { ping"] = "pong = ",
+    ["T.gemm(a, b, { config = { tile_m = 128, pingpong = f"] = "alse",
+    ['T.gemm_symmetric(a, { config = { scheduler = "d'] = 'ynamic"',
+    ["T.gemm(a, b, { config = { split_k = 2 }, bac"] = "kend = ",
+    ["T.softmax(x, { config = { thr"] = "eads_per_row = ",
+    ['T.softmax(x, { key_mask_mode = "k'] = 'eep"',
+    ['T.softmax(x, { causal = "b'] = 'ottom_right"',
+    ['T.with({ config = { algorithm = "tw'] = 'o_pass"',
+    ["T.with({ config = { swi"] = "zzle = ",
+    ['T.explain(f, { card = "RTX '] = '5090"',
+    ['T.profile(f, { cache = "h'] = 'ot"',
+    ['T.zeros({ 2 }, { dtype = "i3'] = '2"',
+    ['T.randn({ 2 }, { device = "c'] = 'pu"',
+    ['T.experiment { baseline = "cu'] = 'blas"',
+    ["T.experiment { agree = { rt"] = "ol = ",
+    ["T.tune(f, { force = tr"] = "ue",
+  } do
+    test.equal(complete.at(text), insertion, text)
+  end
+  test.equal({ complete.at 'T.bench(f, { cache = "' }, { nil, '"cold"  "hot"' })
+end)
+
+test("Tab offers no value or field that the op would refuse", function()
+  for _, text in ipairs {
+    'T.gemm(a, b, { dtype = "i', 'T.layout.dense { causal = "', "T.softmax(x, { config = { tile",
+    'T.gemm(a, b, { backend = "ma', "T.experiment { sweep = { basel",
+  } do
+    test.equal({ complete.at(text) }, {}, text)
+  end
+end)
+
+test("every op that takes a config has fields to offer", function()
+  local count = 0
+  for name in pairs(getmetatable(T).exports) do
+    if type(T[name]) == "function" and complete.at(("T.%s(x, { confi"):format(name)) == "g = " then
+      local insertion, choices = complete.at(("T.%s(x, { config = { "):format(name))
+      test.ok(insertion or choices, name)
+      count = count + 1
+    end
+  end
+  test.ok(count >= 5)
+end)
+
 test("Tab lists choices, and offers nothing for what does not exist", function()
   test.equal({ complete.at "math.lo" }, { "g" })
   test.equal({ complete.at "math.log" }, { nil, "log    log10" })

@@ -1,4 +1,4 @@
--- What Tab offers: globals, fields, methods, and the options of the call that the cursor is in.
+-- What Tab offers: globals, fields, methods, and the options and their values in the call that the cursor is in.
 -- It looks values up but never calls the user's functions.
 local manual = require "tilua.cli.manual"
 local options = require "tilua.base.options"
@@ -56,19 +56,41 @@ local function members(path, methods_only)
   return names
 end
 
----The options of the call whose argument is the table constructor that `text` ends in, as "name = ".
+---What can stand in the table constructor that `text` ends in: a call's options, or the value of one of them.
+---@param text string
+---@return table<string, Values>?
+local function open_table(text)
+  local flat = text:gsub('%b""', "s"):gsub("%b''", "s"):gsub("%b()", "p"):gsub("%b{}", "t")
+  local outer, inner = flat:match "^(.*[{,])%s*([%w_]+)%s*=%s*{[^({]*$"
+  flat = outer or flat
+  local callee = flat:match "([%w_.:]+)%s*{[^({]*$" or flat:match "([%w_.:]+)%s*%([^({]*{[^({]*$"
+  if not callee or not resolve(callee) then return nil end
+  for _, op in ipairs { (callee:gsub("^T%.", "")), callee:match "[%w_]+$" } do
+    if options.known[op] then return require("tilua.cli.repl.vocabulary").of(op, inner) end
+  end
+end
+
+---The names that can come next in that table, as "name = ".
 ---@param text string
 ---@return string[]?
 local function open_options(text)
-  local flat = text:gsub('%b""', "s"):gsub("%b''", "s"):gsub("%b()", "p"):gsub("%b{}", "t")
-  if not flat:find "[{,]%s*$" then return nil end
-  local callee = flat:match "([%w_.:]+)%s*{[^({]*$" or flat:match "([%w_.:]+)%s*%([^({]*{[^({]*$"
-  if not callee or not resolve(callee) then return nil end
-  local name = callee:match "[%w_]+$"
-  local known = options.known[callee:gsub("^T%.", "")] or options.known[callee] or options.known[name]
-  local names = {}
-  for i, option in ipairs(known or {}) do names[i] = option .. " = " end
+  local known, names = text:find "[{,]%s*$" and open_table(text), {}
+  for name in pairs(known or {}) do names[#names + 1] = name .. " = " end
   return known and names
+end
+
+---The values of the option that `text` ends in, as Lua writes them, and as much of one as has been typed.
+---@param text string
+---@return string[]? literals
+---@return string typed
+local function open_values(text)
+  local before, name, typed = text:match "^(.*[{,])%s*([%w_]+)%s*=%s*([\"']?[%w_ ]*)$"
+  local values = before and (open_table(before) or {})[name]
+  if not values then return nil, "" end
+  local literals, quote = values.is_boolean and { "true", "false" } or {}, typed:match "^'" or '"'
+  for _, word in ipairs(values.words or {}) do literals[#literals + 1] = quote .. word .. quote end
+  literals[#literals + 1] = values.is_table and "{ " or nil
+  return literals, typed
 end
 
 ---@param before string the line up to the word that is being typed
@@ -78,7 +100,8 @@ local function candidates(before)
   local path, separator = before:match "([%a_][%w_.]*)([.:])$"
   if path then return members(path:match "%.%.(.*)" or path, separator == ":") end
   if before:find "[^.][.:]$" then return {} end
-  return open_options(before) or members("_G", false)
+  local names = open_options(before) or members("_G", false)
+  return before:find "=%s*$" and { "true", "false", unpack(names) } or names
 end
 
 ---@param names string[]
@@ -94,18 +117,37 @@ local function columns(names)
   return table.concat(cells)
 end
 
+---@param names string[]
+---@param word string
+---@return string[] sorted
+local function starting_with(names, word)
+  local matches, seen = {}, {}
+  for _, name in ipairs(names) do
+    if name:sub(1, #word) == word and not seen[name] then matches[#matches + 1], seen[name] = name, true end
+  end
+  table.sort(matches)
+  return matches
+end
+
+---An option's own values go first. Outside quotes, what fits none of them may be the start of a variable's name.
+---@param text string
+---@return string[] matches
+---@return string word that they complete
+local function matches_at(text)
+  local literals, typed = open_values(text)
+  local matches = starting_with(literals or {}, typed)
+  if matches[1] or typed:find "^[\"']" then return matches, typed end
+  local before, word = text:match "^(.-)([%w_]*)$"
+  return starting_with(candidates(before), word), word
+end
+
 ---@param text string the line up to the cursor
 ---@return string? insertion
 ---@return string? choices shown when there is nothing to insert
 function complete.at(text)
   if text:find "^%s*$" then return "  " end
-  local before, word = text:match "^(.-)([%w_]*)$"
-  local matches, seen = {}, {}
-  for _, name in ipairs(candidates(before)) do
-    if name:sub(1, #word) == word and not seen[name] then matches[#matches + 1], seen[name] = name, true end
-  end
+  local matches, word = matches_at(text)
   if #matches == 0 then return nil end
-  table.sort(matches)
   local first, last, shared = matches[1], matches[#matches], #word
   while shared < #first and first:byte(shared + 1) == last:byte(shared + 1) do shared = shared + 1 end
   if shared > #word or #matches == 1 then return first:sub(#word + 1, shared) end
