@@ -42,3 +42,15 @@ test("a fault ends the sweep with exit 1, earlier results stay, and --resume run
   test.equal(on_gpu(project, "--resume").status, 1)
   test.equal(lab.column(project:lines(), "m"), { 1, 2, 2, 3, 2, 2 })
 end)
+
+test("rel_error is measured on the card, and not against a baseline that was left out", function()
+  local project = lab.project [[
+    local a = T.ones({ 1000, 1000 }, "f32")
+    T.experiment { name = "e", reference = "b", agree = false, case = function()
+      return { a = function() return a * 5 end, b = function() return a * 4 end }
+    end }
+    T.experiment { name = "e", baseline = "cublas", case = function() return tiny end }]]
+  test.equal(on_gpu(project).status, 0)
+  local lines = project:lines()
+  test.equal({ #lines, lines[1].metrics, lines[3].metrics }, { 3, { rel_error = 0.25 } })
+end)
