@@ -60,9 +60,10 @@ endif
 
 NVCCFLAGS := -O3 -std=c++17 -fatbin -Isrc -Xfatbin -compress-all -Xptxas -v
 ARCHS = -gencode 'arch=compute_80,code=[sm_80,compute_80]' -gencode arch=compute_90,code=sm_90
-build/kernels/gemm/hopper/%: ARCHS = -gencode arch=compute_90a,code=sm_90a
+build/kernels/gemm/hopper/% build/kernels/attention/hopper/%: ARCHS = -gencode arch=compute_90a,code=sm_90a
+build/kernels/attention/portable/% build/kernels/reference/%: ARCHS = -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]'
 build/kernels/gemm/hopper/% build/kernels/gemm/portable/%: NVCCFLAGS += --jump-table-density=80
-TUNED := build/kernels/gemm/hopper/% build/kernels/gemm/portable/% build/kernels/softmax/%
+TUNED := build/kernels/gemm/hopper/% build/kernels/gemm/portable/% build/kernels/softmax/% build/kernels/attention/%
 
 build/%.fatbin: src/%.cu
 	@mkdir -p $(@D)
@@ -178,7 +179,7 @@ test-gpu-ptx:
 # Tests provoke driver errors on purpose, and faults in processes of their own. synccheck's own guess at the number of
 # barriers overflows on many small blocks, and it then faults the kernel.
 SANITIZER = compute-sanitizer --tool $(TOOL) --error-exitcode 99 --log-file /dev/stderr --quiet \
-  --num-cuda-barriers 128 --report-api-errors no --target-processes application-only
+  --num-cuda-barriers 1024 --report-api-errors no --target-processes application-only
 test-gpu-sanitize:
 	$(ON_GPU) TILUA_TEST_SMALL=1 prove -r --exec '$(SANITIZER) $(TILUA) test' $(TESTS)
 

@@ -65,11 +65,17 @@ void tl_free(tl_context* context, tl_tensor* t);
 int tl_write(tl_context* context, const tl_tensor* t, const void* from);
 int tl_read(tl_context* context, const tl_tensor* t, void* to);
 
-// ---- Positions: offsets, gathers and orders, which are validated on the host
+// ---- Positions: offsets, lengths, gathers and the like
 
 typedef struct tl_positions tl_positions;
 
+// A list, which is copied. An op validates it before any launch.
 tl_positions* tl_positions_create(const int64_t* values, int64_t count);
+
+// Those in an i32 or i64 tensor, whose description must last. `values` is a row-major copy of its elements for ops to
+// validate, or NULL. Kernels then keep inside their tensors whatever it holds, and a bad position fails the next wait.
+tl_positions* tl_positions_in(const tl_tensor* t, const int64_t* values);
+
 void tl_positions_destroy(tl_positions* positions);
 
 // ---- Layouts
@@ -122,16 +128,18 @@ tl_layout* tl_layout_transposed(tl_layout* layout);
 
 enum { TL_MAX_CHAIN = 24 };
 
-// The tensor, or if that is NULL the number.
+// The tensor, or if that is NULL the number. In a chain, `position` makes it T.position(number).
 typedef struct {
   const tl_tensor* tensor;
   double number;
+  bool position;
 } tl_value;
 
 // The functions below fill it in.
 typedef struct {
   const char* name;
-  int32_t kind, which, dtype, argument_count;
+  int32_t kind, which, dtype, argument_count, axis;
+  bool position;
   double a, b;
   const tl_tensor *operand, *weight, *destination;
   struct tl_map* map;
@@ -219,6 +227,26 @@ typedef struct {
 int tl_softmax(tl_context* context, const tl_tensor* x, const tl_softmax_options* o, tl_results* results);
 int tl_softmax_backward(tl_context* context, const tl_tensor* dy, const tl_tensor* y,
                         const tl_softmax_backward_options* o, tl_results* results);
+
+typedef struct {
+  const double* scale;
+  const char* causal;    // "bottom_right" or "top_left"
+  const double* window;  // left and right
+  tl_layout* layout;
+  const tl_positions *block_indices, *q_offsets, *kv_offsets, *kv_lengths, *pages;
+  int64_t block;
+  const tl_chain* score;
+  const tl_tensor *sinks, *out;
+  const bool* deterministic;
+  bool batch_invariant;
+  const char *backend, *config;
+} tl_attention_options;
+
+int tl_attention(tl_context* context, const tl_tensor* q, const tl_tensor* k, const tl_tensor* v,
+                 const tl_attention_options* o, tl_results* results);
+int tl_attention_backward(tl_context* context, const tl_tensor* dout, const tl_tensor* q, const tl_tensor* k,
+                          const tl_tensor* v, const tl_tensor* out, const tl_tensor* lse, const tl_attention_options* o,
+                          tl_results* results);
 
 int tl_to_sparse(tl_context* context, const tl_tensor* dense, tl_layout* layout, tl_results* results);
 int tl_to_dense(tl_context* context, const tl_tensor* sparse, tl_results* results);

@@ -31,12 +31,16 @@ export_as("device", "tilua.tensor.device", "default")
 -- Products and chains
 export("tilua.ops.gemm", "gemm", "gemm_symmetric", "gemm_backward", "apply")
 export_as("chain", "tilua.ops.chain", "empty")
+export("tilua.ops.chain", "position")
 export_as("math", "tilua.ops.trace", "math")
 
 -- Softmax, layouts and sparse tensors
 export("tilua.ops.softmax", "softmax", "softmax_backward")
 export_as("layout", "tilua.layout")
 export_as("sparse", "tilua.tensor.sparse", "from_values")
+
+-- Attention
+export("tilua.ops.attention", "attention", "attention_backward")
 
 -- Checking, timing and tuning
 export("tilua.modes.check", "check", "assert_check")

@@ -21,7 +21,12 @@ typedef struct {
   bool root;    // of the result
 } tl_reduction;
 
-typedef enum { TL_DRAW_NORMAL, TL_DRAW_UNIFORM, TL_DRAW_INTEGER } tl_distribution;
+typedef enum {
+  TL_DRAW_NORMAL,
+  TL_DRAW_UNIFORM,
+  TL_DRAW_INTEGER,
+  TL_DRAW_COUNT
+} tl_distribution;  // the last gives i itself
 
 // Element i of a draw depends on i and on these alone.
 typedef struct {

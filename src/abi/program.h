@@ -37,6 +37,9 @@ typedef enum {
 
 enum { TL_HALVED = 1 };  // the `which` of a TL_STEP_COARSE_GELU whose input the step before has halved
 
+// The `which` of a score's step whose operand is a position. That has no data, and its element is its offset.
+enum { TL_BY_POSITION = 1 };
+
 typedef struct {
   uint8_t kind;          // a tl_step_kind; these are bytes so that a whole chain fits in a kernel's arguments
   uint8_t which;         // the activation of TL_STEP_DACT, the number of a map's function, or of a staged row

@@ -48,6 +48,13 @@ bool tl_broadcasts_to(const tl_dims* dims, const tl_dims* onto) {
   return true;
 }
 
+static double triangle(int64_t side) { return side > 0 ? (double)side * (double)(side + 1) / 2 : 0; }
+
+double tl_lower_part(int64_t rows, int64_t columns, int64_t shift) {
+  shift = tl_most(tl_least(shift, columns), -rows);
+  return triangle(rows + shift) - triangle(shift) - triangle(rows + shift - columns) + triangle(shift - columns);
+}
+
 tl_tensor tl_contiguous(void* data, tl_dtype dtype, tl_device device, const tl_dims* dims) {
   tl_tensor t = {.data = data, .dtype = dtype, .device = device, .rank = dims->rank};
   uint64_t stride = 1;

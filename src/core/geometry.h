@@ -68,6 +68,9 @@ static inline tl_dims tl_extended(tl_dims dims, int64_t size) {
 bool tl_broadcast(const tl_dims* a, const tl_dims* b, tl_dims* both);
 bool tl_broadcasts_to(const tl_dims* dims, const tl_dims* onto);
 
+// How many of a matrix's elements have a column of at most their row plus `shift`.
+double tl_lower_part(int64_t rows, int64_t columns, int64_t shift);
+
 // These are views of the same memory.
 tl_tensor tl_contiguous(void* data, tl_dtype dtype, tl_device device, const tl_dims* dims);
 tl_tensor tl_broadcast_view(const tl_tensor* t, const tl_dims* dims);

@@ -14,7 +14,8 @@ struct tl_context {
   } workspace;
   tl_memo choices;
   struct tl_preference* preferences;
-  const tl_variant* lacked;  // by the latest plan
+  const tl_variant* lacked;      // by the latest plan
+  tl_bad_position bad_position;  // for plans that run on the CPU
   tl_plan plan;
   tl_request request;  // of the latest op through tilua.h
 };

@@ -17,7 +17,7 @@ int tl_vet_workspace(tl_context* context, const tl_call* call, int64_t needed) {
 
 static int make_plan(tl_context* context, const tl_call* call, const tl_choice* choice, char* workspace) {
   const bool on_gpu = call->device == TL_GPU;
-  tl_places places = on_gpu ? *tl_gpu_places(context->gpu) : (tl_places){0};
+  tl_places places = on_gpu ? *tl_gpu_places(context->gpu) : (tl_places){.bad_position = &context->bad_position};
   places.workspace = workspace ? workspace : TL_NO_WORKSPACE;
   tl_plan_start(&context->plan, on_gpu ? tl_gpu_card(context->gpu) : NULL, &places);
   return tl_plan_call(&context->plan, call, choice);
@@ -60,7 +60,8 @@ static int run(tl_context* context, const tl_call* call, const tl_choice* choice
 int tl_run(tl_context* context, const tl_call* call, const tl_choice* choice) {
   const tl_card* card = NULL;
   TL_TRY(tl_card_for(context, call, &card));
-  return tl_blame(call, run(context, call, choice));
+  TL_TRY(tl_blame(call, run(context, call, choice)));
+  return tl_heed_bad_position(&context->bad_position);
 }
 
 int tl_dispatch(tl_context* context, const tl_call* call) {

@@ -105,6 +105,17 @@ int tl_softmax_backward(tl_context* context, const tl_tensor* dy, const tl_tenso
   SERVE(results, tl_request_softmax_backward, dy, y, o);
 }
 
+int tl_attention(tl_context* context, const tl_tensor* q, const tl_tensor* k, const tl_tensor* v,
+                 const tl_attention_options* o, tl_results* results) {
+  SERVE(results, tl_request_attention, q, k, v, o);
+}
+
+int tl_attention_backward(tl_context* context, const tl_tensor* dout, const tl_tensor* q, const tl_tensor* k,
+                          const tl_tensor* v, const tl_tensor* out, const tl_tensor* lse, const tl_attention_options* o,
+                          tl_results* results) {
+  SERVE(results, tl_request_attention_backward, dout, q, k, v, out, lse, o);
+}
+
 int tl_to_sparse(tl_context* context, const tl_tensor* dense, tl_layout* layout, tl_results* results) {
   SERVE(results, tl_request_to_sparse, dense, layout);
 }

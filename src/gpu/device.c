@@ -109,6 +109,7 @@ void tl_gpu_close(tl_gpu* gpu) {
     tl_close_places(gpu), tl_close_cublas(gpu);
     if (gpu->stream) tl_cu.cuStreamSynchronize(gpu->stream);
     tl_close_timers(gpu), tl_close_modules(gpu);
+    if (gpu->places.bad_position) tl_cu.cuMemFreeHost(gpu->places.bad_position);
     if (gpu->pool) tl_cu.cuMemPoolDestroy(gpu->pool);
     if (gpu->stream && gpu->owns_stream) tl_cu.cuStreamDestroy(gpu->stream);
     tl_cu.cuCtxPopCurrent(&popped);
@@ -136,6 +137,8 @@ const tl_card* tl_gpu_card(const tl_gpu* gpu) { return &gpu->card; }
 int tl_gpu_driver_version(const tl_gpu* gpu) { return gpu->driver_version; }
 
 int tl_gpu_synchronize(tl_gpu* gpu) {
-  return gpu ? tl_driver_check(tl_cu.cuStreamSynchronize(gpu->stream), "waiting for the GPU") : 0;
+  if (!gpu) return 0;
+  TL_TRY(tl_driver_check(tl_cu.cuStreamSynchronize(gpu->stream), "waiting for the GPU"));
+  return gpu->places.bad_position ? tl_heed_bad_position(gpu->places.bad_position) : 0;
 }
 #endif

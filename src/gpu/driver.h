@@ -32,6 +32,8 @@
   X(cuMemPoolTrimTo)                             \
   X(cuMemAllocFromPoolAsync)                     \
   X(cuMemFreeAsync)                              \
+  X(cuMemAllocHost)                              \
+  X(cuMemFreeHost)                               \
   X(cuMemcpyHtoDAsync)                           \
   X(cuMemcpyDtoHAsync)                           \
   X(cuModuleLoadDataEx)                          \

@@ -21,6 +21,9 @@ int tl_open_places(tl_gpu* gpu) {
   void* copy = NULL;
   TL_TRY(upload_new(gpu, &START, sizeof START, &copy));
   gpu->places = (tl_places){.counters = copy, .zero_and_one = (float*)copy + TL_COUNTERS, .on_gpu = true};
+  TL_TRY(TL_CU(cuMemAllocHost, &copy, sizeof(tl_bad_position)));  // kernels reach pinned memory at the host's address
+  gpu->places.bad_position = copy;
+  *gpu->places.bad_position = (tl_bad_position){0};
   return 0;
 }
 

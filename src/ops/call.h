@@ -1,16 +1,26 @@
 // A call is one op's work on tensors that are known to fit it: what is planned, checked, timed and tuned.
 #pragma once
 
+#include "abi/attention/sequences.h"
 #include "abi/gemm/product.h"
 #include "abi/glue.h"
 #include "abi/softmax.h"
 #include "core/geometry.h"
 #include "tilua.h"
 
-enum { TL_MAX_INPUTS = 3 + 2 * TL_MAX_CHAIN + TL_MAX_ARGUMENTS };
+enum { TL_MAX_INPUTS = 12 + 2 * TL_MAX_CHAIN + TL_MAX_ARGUMENTS };
 
 // Each family has a planner.
-typedef enum { TL_GEMM, TL_SOFTMAX, TL_POINTWISE, TL_REDUCE, TL_INDEX_ADD, TL_DRAW, TL_CONVERT } tl_family;
+typedef enum {
+  TL_GEMM,
+  TL_SOFTMAX,
+  TL_ATTENTION,
+  TL_POINTWISE,
+  TL_REDUCE,
+  TL_INDEX_ADD,
+  TL_DRAW,
+  TL_CONVERT
+} tl_family;
 
 typedef enum { TL_ANY_BACKEND = -1, TL_HOPPER, TL_PORTABLE, TL_CUBLAS, TL_REFERENCE } tl_backend;
 
@@ -27,6 +37,13 @@ typedef struct {
   bool blocked;    // that input or output holds the values of a sparse tensor
   bool per_batch;  // the input has no axis of rows: it is a bias
 } tl_bound_step;
+
+// Positions, and the place of their tensor among the call's inputs, or -1.
+typedef struct {
+  const tl_positions* given;  // or NULL
+  const char* name;
+  int8_t input;
+} tl_bound_positions;
 
 // The first `factors` inputs are a and b, and the first output is the result. With no factors it is a chain alone,
 // whose first step adds the first input.
@@ -53,6 +70,24 @@ typedef struct {
   bool transposed[3];  // whether x, y and out are transposed views of sparse tensors
   bool keeps[TL_SOFTMAX_TERMS];
 } tl_softmax_call;
+
+// The first inputs of attention. The last three are the gradient's.
+enum { TL_INPUT_Q, TL_INPUT_K, TL_INPUT_V, TL_INPUT_DOUT, TL_INPUT_OUT, TL_INPUT_LSE };
+
+// The outputs are out and lse; or dq, dk, dv and any dsinks.
+typedef struct {
+  tl_sequences sequences;                            // but for its pointers, which a plan fills in
+  int32_t widths[2];                                 // D and Dv
+  int32_t block;                                     // of the layout or of block_indices, or 0
+  int32_t index_batches, index_heads, index_length;  // the sizes of block_indices, but for its rows
+  double scale;
+  bool backward, deterministic;
+  int8_t sinks;  // its place among the inputs, or -1
+  tl_bound_positions q_offsets, kv_offsets, kv_lengths, pages, block_indices;
+  double pairs;  // of a query and a key that it sees, over all heads
+  int32_t step_count;
+  tl_bound_step steps[TL_MAX_STEPS];
+} tl_attention_call;
 
 // The scalar stands in for an operand that is not among the inputs.
 typedef struct {
@@ -87,6 +122,7 @@ typedef struct {
   union {
     tl_gemm_call gemm;
     tl_softmax_call softmax;
+    tl_attention_call attention;
     tl_pointwise_call pointwise;
     tl_reduce_call reduce;
     tl_convert_call convert;

@@ -27,29 +27,44 @@ static int append(tl_chain* chain, tl_step step) {
 
 static int vet_value(const char* op, const char* name, const tl_value* v) {
   if (!v) return tl_fail("%s: %s must be a number or a tensor, got NULL", op, name);
-  return v->tensor ? tl_vet_float(op, name, v->tensor) : 0;
+  if (v->tensor) return tl_vet_float(op, name, v->tensor);
+  if (!v->position || (v->number == floor(v->number) && v->number >= -TL_MAX_RANK && v->number < TL_MAX_RANK)) return 0;
+  return tl_fail("%s: %s is the position along axis %s, which no tensor has", op, name, tl_number_text(v->number).s);
+}
+
+static tl_step with_operand(tl_step step, const tl_value* v) {
+  step.operand = v->tensor, step.position = !v->tensor && v->position;
+  step.axis = step.position ? (int32_t)v->number : 0;
+  return step;
+}
+
+static bool is_number(const tl_value* v) { return !v->tensor && !v->position; }
+
+tl_step tl_argument_step(const tl_value* v) {
+  return with_operand((tl_step){.kind = TL_STEP_ARGUMENT, .a = is_number(v) ? v->number : 0}, v);
 }
 
 // Adding -0 changes nothing, not even the sign of a zero.
 int tl_chain_mul(tl_chain* chain, const tl_value* v) {
   TL_TRY(vet_value("mul", "v", v));
-  if (v->tensor) return append(chain, (tl_step){"mul", TL_STEP_MUL, .operand = v->tensor});
+  if (!is_number(v)) return append(chain, with_operand((tl_step){.name = "mul", .kind = TL_STEP_MUL}, v));
   return append(chain, (tl_step){"mul", TL_STEP_AFFINE, .a = v->number, .b = -0.0});
 }
 
 int tl_chain_add(tl_chain* chain, const tl_value* v, const tl_value* w) {
-  static const tl_value ONE = {NULL, 1};
+  static const tl_value ONE = {.number = 1};
   if (!w) w = &ONE;
   TL_TRY(vet_value("add", "v", v));
   TL_TRY(vet_value("add", "w", w));
   if (w->tensor && (w->tensor->layout || tl_count_of(w->tensor) != 1)) {
     return tl_fail("add: w must be a number or have one element; its shape is %s", tl_shape_text(w->tensor).s);
   }
-  tl_step step = {"add", TL_STEP_ADD, .a = 1};
-  if (v->tensor && w->tensor) {
-    step.operand = v->tensor, step.weight = w->tensor;
-  } else if (v->tensor || w->tensor) {
-    step.operand = v->tensor ? v->tensor : w->tensor, step.a = v->tensor ? w->number : v->number;
+  if (!w->tensor && w->position) return tl_fail("add: w must be a number or have one element; it is a position");
+  tl_step step = with_operand((tl_step){"add", TL_STEP_ADD, .a = 1}, v);
+  if (!is_number(v)) {
+    step.weight = w->tensor, step.a = w->tensor ? 1 : w->number;
+  } else if (w->tensor) {
+    step.operand = w->tensor, step.a = v->number;
   } else {
     step.kind = TL_STEP_AFFINE, step.b = w->number == 0 ? -0.0 : v->number * w->number;
   }
@@ -127,12 +142,13 @@ int tl_chain_vet_arguments(const tl_chain* chain, const tl_value* arguments, int
   int total = count, tensors = 0;
   for (int i = 0; i < count; i++) {
     TL_TRY(vet_value("map", tl_format("v%d", i + 1).s, &arguments[i]));
-    tensors += arguments[i].tensor != NULL;
+    tensors += !is_number(&arguments[i]);
   }
   for (int i = 0; i < chain->length; i++) total += chain->steps[i].argument_count;
   if (tensors <= MOST_TENSOR_ARGUMENTS && total <= TL_MAX_ARGUMENTS) return 0;
-  return tl_fail("map: one map takes at most %d tensors, and a chain's maps at most %d operands in all",
-                 MOST_TENSOR_ARGUMENTS, TL_MAX_ARGUMENTS);
+  return tl_fail(
+      "map: one map takes at most %d tensors, positions among them, and a chain's maps at most %d operands in all",
+      MOST_TENSOR_ARGUMENTS, TL_MAX_ARGUMENTS);
 }
 
 int tl_chain_map(tl_chain* chain, tl_map* map, const tl_value* arguments, int count) {
@@ -148,11 +164,14 @@ static void show_value(tl_text* list, const tl_tensor* t, double number) {
   show(list, (t ? tl_format("%s %s", tl_dtype_name(t), tl_shape_text(t).s) : tl_number_text(number)).s);
 }
 
+static void show_position(tl_text* list, double axis) { show(list, tl_format("position(%g)", axis).s); }
+
 void tl_step_text(const tl_step* step, tl_text* text) {
   tl_text shown = {""};
   const bool stores = step->kind == TL_STEP_STORE || step->kind == TL_STEP_DACT;
   if (step->kind == TL_STEP_DACT) show(&shown, tl_function_names[step->which]);
   if (step->operand) show_value(&shown, step->operand, 0);
+  if (step->position) show_position(&shown, step->axis);
   if (step->kind == TL_STEP_AFFINE) show_value(&shown, NULL, strcmp(step->name, "mul") == 0 ? step->a : step->b);
   if (step->kind == TL_STEP_CLAMP) show_value(&shown, NULL, step->a), show_value(&shown, NULL, step->b);
   if (step->kind == TL_STEP_SWIGLU_OAI && isfinite(step->a)) show_value(&shown, NULL, step->a);
@@ -160,7 +179,14 @@ void tl_step_text(const tl_step* step, tl_text* text) {
   if (stores && step->destination) show_value(&shown, step->destination, 0);
   if (stores && step->dtype >= 0) show(&shown, tl_dtypes[step->dtype].name);
   if (step->map) show(&shown, step->map->where.s);
-  for (int i = 0; i < step->argument_count; i++)
-    show_value(&shown, step->arguments[i].tensor, step->arguments[i].number);
+  for (int i = 0; i < step->argument_count; i++) {
+    const tl_value* v = &step->arguments[i];
+    v->tensor || is_number(v) ? show_value(&shown, v->tensor, v->number) : show_position(&shown, v->number);
+  }
   *text = shown.s[0] ? tl_format("%s(%s)", step->name, shown.s) : tl_format("%s", step->name);
+}
+
+int tl_bind_axis(const char* op, int rank, tl_step* step) {
+  if (step->axis >= -rank && step->axis < rank) return step->axis = (step->axis < 0 ? -1 : rank - 1) - step->axis, 0;
+  return tl_fail("%s: the chain asks for a position along axis %d, and its values have %d axes", op, step->axis, rank);
 }

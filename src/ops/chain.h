@@ -27,6 +27,12 @@ int tl_chain_map(tl_chain* chain, tl_map* map, const tl_value* arguments, int co
 #ifndef TL_FFI
 #include "core/table.h"
 
+// The step that stands for one of a map's arguments.
+tl_step tl_argument_step(const tl_value* v);
+
+// Makes a position's axis count from the last of `rank` axes, from 0.
+int tl_bind_axis(const char* op, int rank, tl_step* step);
+
 struct tl_map {
   tl_table* nodes;
   uint64_t hash;

@@ -19,7 +19,7 @@ static void add_pointwise(tl_request* r, const char* name, tl_pointwise_op op, c
 int tl_request_fill(tl_request* r, const tl_tensor* t, double value) {
   TL_TRY(tl_vet_dense("fill", "t", t));
   TL_TRY(tl_vet_writable("fill", "t", t));
-  add_pointwise(r, "fill", TL_POINTWISE_COPY, t, &(tl_value){NULL, value}, NULL);
+  add_pointwise(r, "fill", TL_POINTWISE_COPY, t, &(tl_value){.number = value}, NULL);
   tl_add_result(r, t);
   return 0;
 }

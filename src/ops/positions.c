@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "core/error.h"
-#include "core/geometry.h"
+#include "ops/request.h"
+#include "ops/vet.h"
 
 tl_positions* tl_positions_create(const int64_t* values, int64_t count) {
   if (count < 0 || count > INT32_MAX || (count > 0 && !values)) {
@@ -20,6 +20,31 @@ tl_positions* tl_positions_create(const int64_t* values, int64_t count) {
     }
   }
   return p;
+}
+
+tl_positions* tl_positions_in(const tl_tensor* t, const int64_t* values) {
+  if (tl_vet_dense("positions", "t", t)) return NULL;
+  tl_positions* p = tl_positions_create(values, values ? tl_count_of(t) : 0);
+  if (p) p->tensor = t, p->unseen = !values, p->count = tl_count_of(t);
+  return p;
+}
+
+tl_dims tl_positions_dims(const tl_positions* p) {
+  return p->tensor ? tl_dims_of(p->tensor) : (tl_dims){1, {p->count}};
+}
+
+int tl_bind_positions(tl_call* call, const char* name, const tl_positions* p, tl_bound_positions* bound) {
+  const tl_tensor* t = p ? p->tensor : NULL;
+  *bound = (tl_bound_positions){p, name, -1};
+  if (!t) return 0;
+  TL_TRY(tl_vet_dense(call->name, name, t));
+  if (t->dtype != TL_I32 && t->dtype != TL_I64) {
+    return tl_fail("%s: %s is %s; it must be i32 or i64", call->name, name, tl_dtype_name(t));
+  }
+  if (t->device != call->device && !p->unseen) return 0;  // the copy will serve
+  TL_TRY(tl_vet_device(call, name, t));
+  bound->input = (int8_t)tl_add_input(call, t);
+  return 0;
 }
 
 void tl_positions_destroy(tl_positions* p) {
@@ -39,7 +64,12 @@ static int64_t first_outside(const tl_positions* p, int64_t bound) {
   return place;
 }
 
+static int vet_seen(const char* op, const char* name, const tl_positions* p) {
+  return p->unseen ? tl_fail("%s: the host must be given the values of %s", op, name) : 0;
+}
+
 int tl_vet_offsets(const char* op, const char* name, const tl_positions* p, int64_t bound) {
+  TL_TRY(vet_seen(op, name, p));
   if (p->count == 0 || p->at[0] != 0) return refuse(op, name, p, 0, tl_format("offsets start at 0"));
   const int64_t fall = p->first_fall, outside = first_outside(p, bound + 1);
   if (outside < fall) return refuse(op, name, p, outside, tl_format("offsets end at %lld", (long long)bound));
@@ -52,6 +82,7 @@ int tl_vet_offsets(const char* op, const char* name, const tl_positions* p, int6
 }
 
 int tl_vet_gather(const char* op, const char* name, const tl_positions* p, int64_t bound) {
+  TL_TRY(vet_seen(op, name, p));
   const int64_t place = first_outside(p, bound);
   if (place == p->count) return 0;
   return refuse(op, name, p, place, tl_format("it must be at least 0 and below %lld", (long long)bound));
@@ -62,6 +93,7 @@ static int64_t distinct_in(const tl_table* sorted, const tl_positions* p) {
 }
 
 int tl_vet_order(const char* op, const char* name, const tl_positions* p, int64_t bound) {
+  TL_TRY(vet_seen(op, name, p));
   const tl_table* sorted = tl_positions_sorted(p);
   if (!sorted) return -1;
   const int64_t* entries = (const int64_t*)sorted->data;

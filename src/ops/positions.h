@@ -1,17 +1,28 @@
-// Offsets, gathers and orders. Each is a private copy that is validated on the host, so nothing that later happens to
-// the user's list can send a kernel out of bounds.
+// Offsets, gathers and orders. The values are a private copy that is validated on the host, so nothing that later
+// happens to the user's list can send a kernel out of bounds. A kernel that reads the tensor instead trusts nothing.
 #pragma once
 
 #include "core/table.h"
-#include "tilua.h"
+#include "ops/call.h"
 
 struct tl_positions {
+  const tl_tensor* tensor;  // or NULL
+  bool unseen;              // there is only the tensor, and the count
   int64_t count, least, greatest;
   int64_t first_fall;      // the first place whose value is below the one before, or `count`
   int64_t rises, longest;  // as offsets: the groups that are not empty, and the longest
   tl_derived derived;
   int64_t at[];
 };
+
+// Those of a list have one axis.
+tl_dims tl_positions_dims(const tl_positions* p);
+
+// For an op whose kernels read positions through abi/positions.h: makes their tensor an input of the call. `p` may be
+// NULL.
+int tl_bind_positions(tl_call* call, const char* name, const tl_positions* p, tl_bound_positions* bound);
+
+// The next three refuse unseen positions.
 
 // From 0 to `bound`, never falling.
 int tl_vet_offsets(const char* op, const char* name, const tl_positions* p, int64_t bound);

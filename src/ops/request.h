@@ -34,6 +34,11 @@ int tl_request_apply(tl_request* r, const tl_tensor* x, const tl_chain* chain, c
 int tl_request_softmax(tl_request* r, const tl_tensor* x, const tl_softmax_options* o);
 int tl_request_softmax_backward(tl_request* r, const tl_tensor* dy, const tl_tensor* y,
                                 const tl_softmax_backward_options* o);
+int tl_request_attention(tl_request* r, const tl_tensor* q, const tl_tensor* k, const tl_tensor* v,
+                         const tl_attention_options* o);
+int tl_request_attention_backward(tl_request* r, const tl_tensor* dout, const tl_tensor* q, const tl_tensor* k,
+                                  const tl_tensor* v, const tl_tensor* out, const tl_tensor* lse,
+                                  const tl_attention_options* o);
 int tl_request_to_sparse(tl_request* r, const tl_tensor* dense, tl_layout* layout);
 int tl_request_to_dense(tl_request* r, const tl_tensor* sparse);
 int tl_request_copy(tl_request* r, const tl_tensor* to, const tl_tensor* from);

@@ -23,12 +23,6 @@ static int vet_rows(const char* op, const char* name, const tl_tensor* t) {
   return t->rank > 0 ? 0 : tl_fail("%s: %s has no axes, and needs one to normalise over", op, name);
 }
 
-static int vet_device(const tl_call* call, const char* name, const tl_tensor* t) {
-  if (t->device == call->device) return 0;
-  return tl_fail("%s: %s is on the %s and the first operand on the %s; use :to(\"%s\")", call->name, name,
-                 tl_device_name(t->device), tl_device_name(call->device), call->device == TL_GPU ? "gpu" : "cpu");
-}
-
 // Holds another operand to the shape, layout and device of the first.
 static int vet_alike(const tl_call* call, const char* name, const tl_tensor* t) {
   TL_TRY(vet_rows(call->name, name, t));
@@ -37,16 +31,14 @@ static int vet_alike(const tl_call* call, const char* name, const tl_tensor* t) 
     return tl_fail("%s: %s is %s and the first operand is %s; they must have one shape and layout", call->name, name,
                    described(t).s, described(call->inputs[0]).s);
   }
-  return vet_device(call, name, t);
+  return tl_vet_device(call, name, t);
 }
 
 static int start(tl_request* r, const char* op, const char* name, const tl_tensor* x, const double* given_scale,
                  tl_call** started) {
   TL_TRY(vet_rows(op, name, x));
   const double scale = given_scale ? *given_scale : 1;
-  if (!(scale == 0 || (fabs(scale) >= 0x1p-126 && fabs(scale) <= 0x1p127))) {
-    return tl_fail("%s: scale must be a number within f32's range, got %s", op, tl_number_text(scale).s);
-  }
+  TL_TRY(tl_vet_scale(op, scale));
   tl_call* call = *started = tl_add_call(r, TL_SOFTMAX, op, x->device);
   call->softmax = (tl_softmax_call){.dims = tl_seen_dims(x), .scale = scale, .transposed[X] = x->transposed};
   call->layout = tl_seen_layout(x);
@@ -80,20 +72,13 @@ static int refuse_overlap(const tl_call* call) {
   return 0;
 }
 
-static double triangle(int64_t side) { return side > 0 ? (double)side * (double)(side + 1) / 2 : 0; }
-
-// How many of a matrix's elements have a column of at most their row plus `shift`.
-static double lower_part(int64_t rows, int64_t columns, int64_t shift) {
-  return triangle(rows + shift) - triangle(shift) - triangle(rows + shift - columns) + triangle(shift - columns);
-}
-
 static void* count_lower_part(const void* subject, const int64_t* shift) {
   const tl_layout* l = subject;
   tl_table* count = tl_table_create(1, sizeof(double));
   for (int row = 0; count && row < l->heads * l->block_rows; row++) {
     for (int i = l->row_starts[row]; i < l->row_starts[row + 1]; i++) {
       const int64_t below = (int64_t)(row % l->block_rows - l->columns[i]) * l->block + *shift;
-      *(double*)count->data += lower_part(l->block, l->block, tl_least(below, l->block));
+      *(double*)count->data += tl_lower_part(l->block, l->block, below);
     }
   }
   return count;
@@ -104,7 +89,7 @@ static int count_traffic(tl_call* call) {
   const tl_softmax_call* s = &call->softmax;
   const tl_layout* l = call->layout;
   const int64_t rows = tl_from_end(&s->dims, 1), columns = tl_from_end(&s->dims, 0);
-  double share = s->causal ? lower_part(rows, columns, s->causal_shift) / (double)tl_most(rows * columns, 1) : 1;
+  double share = s->causal ? tl_lower_part(rows, columns, s->causal_shift) / (double)tl_most(rows * columns, 1) : 1;
   if (s->causal && l) {
     const tl_table* count = tl_layout_derive(l, &(tl_recipe){count_lower_part, tl_table_drop, {s->causal_shift}});
     if (!count) return -1;
@@ -152,7 +137,7 @@ static int vet_term(tl_request* r, const tl_call* call, term* t) {
   t->keeps = mode == 1;
   if (!given) return 0;
   TL_TRY(tl_vet_dense("softmax", t->name, given));
-  TL_TRY(vet_device(call, t->name, given));
+  TL_TRY(tl_vet_device(call, t->name, given));
   if (t->per_batch && given->rank > 2) {
     return tl_fail("softmax: key_mask has the shape %s; it must be (batch, columns)", tl_shape_text(given).s);
   }

@@ -1,5 +1,7 @@
 #include "ops/vet.h"
 
+#include <math.h>
+
 #include "ops/layout/layout.h"
 
 static const double MOST_ELEMENTS = 0x1p48, MOST_SPAN = 0x1p56;
@@ -64,6 +66,17 @@ int tl_vet_float(const char* op, const char* name, const tl_tensor* t) {
 
 int tl_vet_writable(const char* op, const char* name, const tl_tensor* t) {
   return tl_overlaps_itself(t) ? tl_fail("%s: the elements of %s overlap each other", op, name) : 0;
+}
+
+int tl_vet_device(const tl_call* call, const char* name, const tl_tensor* t) {
+  if (t->device == call->device) return 0;
+  return tl_fail("%s: %s is on the %s and the first operand on the %s; use :to(\"%s\")", call->name, name,
+                 tl_device_name(t->device), tl_device_name(call->device), call->device == TL_GPU ? "gpu" : "cpu");
+}
+
+int tl_vet_scale(const char* op, double scale) {
+  if (scale == 0 || (fabs(scale) >= 0x1p-126 && fabs(scale) <= 0x1p127)) return 0;
+  return tl_fail("%s: scale must be a number within f32's range, got %s", op, tl_number_text(scale).s);
 }
 
 int tl_vet_chain(const char* op, const tl_chain* chain) {

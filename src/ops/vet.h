@@ -16,6 +16,10 @@ int tl_vet_float(const char* op, const char* name, const tl_tensor* t);
 // Its elements must not overlap each other.
 int tl_vet_writable(const char* op, const char* name, const tl_tensor* t);
 
+// It must be on the call's.
+int tl_vet_device(const tl_call* call, const char* name, const tl_tensor* t);
+
+int tl_vet_scale(const char* op, double scale);
 int tl_vet_chain(const char* op, const tl_chain* chain);
 
 // Reads the two options that say how a call is to run.

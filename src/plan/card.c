@@ -33,6 +33,11 @@ const tl_card* tl_card_named(const char* op, const char* name) {
 
 const char* tl_card_name(int place) { return place < TL_COUNT(CARDS) ? CARDS[place].name : NULL; }
 
+const char* tl_why_not_hopper(const tl_card* card) {
+  if (card->capability != 90) return "it needs compute capability 9.0";
+  return card->built_for != 90 ? "the driver was told to run PTX, and these kernels have none" : NULL;
+}
+
 int tl_card_holds(const tl_card* card, int threads, int shared_bytes, int cluster) {
   const int64_t fitting = tl_least(card->sm_threads / threads, card->sm_shared_bytes / (shared_bytes + RESERVED_BYTES));
   return (int)tl_least(fitting, MOST_BLOCKS) * (cluster > 1 ? card->clusters[cluster] * cluster : card->sms);

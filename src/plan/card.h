@@ -21,5 +21,8 @@ const tl_card* tl_card_named(const char* op, const char* name);
 // Those names by place, and NULL past the last.
 const char* tl_card_name(int place);
 
+// Why the card cannot run kernels that were built for sm_90a alone, or NULL if it can.
+const char* tl_why_not_hopper(const tl_card* card);
+
 // How many blocks the card holds at once, in whole clusters, as far as threads and shared memory decide.
 int tl_card_holds(const tl_card* card, int threads, int shared_bytes, int cluster);

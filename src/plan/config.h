@@ -25,6 +25,10 @@ typedef struct {
 
 tl_config tl_open_config(void);
 
+static inline void tl_fill_open(int32_t* field, int64_t value) {
+  if (*field == TL_OPEN) *field = (int32_t)value;
+}
+
 // One `name = value` of a config's text. A word has lost its quotes.
 typedef struct {
   tl_text name, value;

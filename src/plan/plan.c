@@ -84,3 +84,10 @@ int tl_plan_table(tl_plan* plan, tl_table* table, void* address) {
   memcpy(address, (const void*)&found, sizeof found);
   return 0;
 }
+
+int tl_heed_bad_position(tl_bad_position* report) {
+  const tl_bad_position bad = *report;
+  if (!bad.op) return 0;
+  report->op = NULL;
+  return tl_fail("%s: %s held a bad position when the op ran, so its results are wrong", bad.op, bad.option);
+}

@@ -2,6 +2,7 @@
 // and no global state, and running one needs no knowledge of the op.
 #pragma once
 
+#include "abi/positions.h"
 #include "abi/tensor_map.h"
 #include "plan/card.h"
 
@@ -44,6 +45,7 @@ typedef struct {
   char* workspace;     // 256-byte aligned
   uint32_t* counters;  // TL_COUNTERS zeros, which kernels leave as zeros
   const float* zero_and_one;
+  tl_bad_position* bad_position;
   bool on_gpu;  // tables are read in the copies listed here, and not where they lie on the host
   int32_t table_count;
   const tl_placed_table* tables;
@@ -90,4 +92,7 @@ tl_tensor tl_plan_temporary(tl_plan* plan, tl_dtype dtype, tl_dims dims);
 
 // Sets the pointer at `address` to where the actions will find a table. A NULL table is one that could not be made.
 int tl_plan_table(tl_plan* plan, struct tl_table* table, void* address);
+
+// For whoever has waited for plans to run. Fails if they have left a report, and empties it.
+int tl_heed_bad_position(tl_bad_position* report);
 #endif

@@ -2,9 +2,10 @@
 
 const tl_planner* tl_planner_of(const tl_call* call) {
   static const tl_planner* const PLANNERS[] = {
-      [TL_GEMM] = &tl_dense_planner,     [TL_SOFTMAX] = &tl_softmax_planner,     [TL_POINTWISE] = &tl_pointwise_planner,
-      [TL_REDUCE] = &tl_reduce_planner,  [TL_INDEX_ADD] = &tl_index_add_planner, [TL_DRAW] = &tl_draw_planner,
-      [TL_CONVERT] = &tl_convert_planner};
+      [TL_GEMM] = &tl_dense_planner,          [TL_SOFTMAX] = &tl_softmax_planner,
+      [TL_POINTWISE] = &tl_pointwise_planner, [TL_REDUCE] = &tl_reduce_planner,
+      [TL_INDEX_ADD] = &tl_index_add_planner, [TL_DRAW] = &tl_draw_planner,
+      [TL_CONVERT] = &tl_convert_planner,     [TL_ATTENTION] = &tl_attention_planner};
   if (call->family == TL_GEMM && call->layout) return &tl_sparse_planner;
   return call->family == TL_GEMM && call->gemm.factors == 0 ? &tl_apply_planner : PLANNERS[call->family];
 }
@@ -38,7 +39,10 @@ int tl_choose_backend(const tl_call* call, const tl_card* card, tl_backend by_de
 }
 
 int tl_plan_call(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
-  return tl_count_of(call->outputs[0]) == 0 ? 0 : tl_planner_of(call)->plan(plan, call, choice);
+  for (int i = 0; i < call->output_count; i++) {
+    if (tl_count_of(call->outputs[i]) > 0) return tl_planner_of(call)->plan(plan, call, choice);
+  }
+  return 0;
 }
 
 tl_choice tl_choose_judge(const tl_call* call, const tl_choice* judged) {

@@ -104,6 +104,15 @@ int tl_plan_clone(tl_plan* plan, const tl_tensor* t, tl_dtype dtype, tl_tensor* 
   return tl_plan_copy(plan, copy, &from, 0);
 }
 
+int tl_plan_rounded_inputs(tl_plan* plan, tl_call* call, tl_tensor copies[TL_MAX_INPUTS]) {
+  for (int i = 0; i < call->input_count; i++) {
+    if (call->inputs[i]->dtype != TL_F64) continue;
+    TL_TRY(tl_plan_clone(plan, call->inputs[i], TL_F32, &copies[i]));
+    call->inputs[i] = &copies[i];
+  }
+  return 0;
+}
+
 static int plan_pointwise(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
   const tl_pointwise_call* p = &call->pointwise;
   const tl_tensor* operands[3] = {0};

@@ -20,7 +20,7 @@ TL_SHARED bool tl_has_become_relu(int kind, double x) {
   return (gelu || kind == TL_STEP_SILU || kind == TL_STEP_SWIGLU || kind == TL_STEP_SWIGLU_OAI) && fabs(x) > 1000;
 }
 
-TL_SHARED double tl_activation(int kind, double x) {
+TL_SHARED_ONCE double tl_activation(int kind, double x) {
   switch (tl_has_become_relu(kind, x) ? TL_STEP_RELU : kind) {
     case TL_STEP_NONE: return x;
     case TL_STEP_RELU:
@@ -44,7 +44,7 @@ TL_SHARED double tl_gelu_tanh_slope(double x) {
   return (1 + t) / 2 + x / 2 * (1 - t * t) * sqrt(2 / TL_PI) * (1 + 3 * 0.044715 * x * x);
 }
 
-TL_SHARED double tl_activation_slope(int kind, double x) {
+TL_SHARED_ONCE double tl_activation_slope(int kind, double x) {
   switch (tl_has_become_relu(kind, x) ? TL_STEP_RELU : kind) {
     case TL_STEP_NONE: return 1;
     case TL_STEP_RELU:

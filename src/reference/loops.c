@@ -1,6 +1,7 @@
 // The CPU's loops around the references that take one element, or one row, at a time.
 #include <string.h>
 
+#include "reference/attention.h"
 #include "reference/copy_blocks.h"
 #include "reference/glue.h"
 #include "reference/host.h"
@@ -10,6 +11,12 @@
 void tl_softmax_on_cpu(const void* params) {
   const tl_softmax_problem* problem = params;
   for (int64_t row = 0; row < problem->rows; row++) tl_softmax_reference_row(problem, row, 0, 1);
+}
+
+void tl_attention_on_cpu(const void* params) {
+  const tl_attention_problem* problem = params;
+  tl_team_memory memory;
+  for (int64_t team = 0; team < problem->teams; team++) tl_attention_team(problem, team, &memory, 0, 1);
 }
 
 static void copy_rows(const tl_walk* walk) {

@@ -5,7 +5,7 @@
 #include "reference/activations.h"
 #include "reference/slack.h"
 
-TL_SHARED double tl_node_value(tl_node_kind kind, double a, double b) {
+TL_SHARED_ONCE double tl_node_value(tl_node_kind kind, double a, double b) {
   switch (kind) {
     case TL_NODE_NEGATE: return -a;
     case TL_NODE_ABS: return fabs(a);
@@ -16,6 +16,9 @@ TL_SHARED double tl_node_value(tl_node_kind kind, double a, double b) {
     case TL_NODE_TANH: return tanh(a);
     case TL_NODE_ERF: return erf(a);
     case TL_NODE_SIGMOID: return tl_sigmoid(a);
+    case TL_NODE_ADD: return a + b;
+    case TL_NODE_SUBTRACT: return a - b;
+    case TL_NODE_MULTIPLY: return a * b;
     case TL_NODE_DIVIDE: return a / b;
     case TL_NODE_POW: return pow(a, b);
     case TL_NODE_MIN: return isnan(a) || a < b ? a : b;
@@ -64,6 +67,15 @@ TL_SHARED tl_expected tl_given(double value) {
   return x;
 }
 
+// Arithmetic on positions is exact, so that comparing them leaves no doubt.
+TL_SHARED bool tl_is_exact(tl_node_kind kind, tl_expected a, tl_expected b, double value) {
+  const bool is_binary = kind == TL_NODE_ADD || kind == TL_NODE_SUBTRACT || kind == TL_NODE_MULTIPLY ||
+                         kind == TL_NODE_MIN || kind == TL_NODE_MAX;
+  const bool has_exact_operands =
+      a.slack == 0 && (is_binary ? b.slack == 0 : kind == TL_NODE_NEGATE || kind == TL_NODE_ABS);
+  return has_exact_operands && value == floor(value) && fabs(value) <= 0x1p24;
+}
+
 // `inputs` are x and the arguments.
 TL_SHARED tl_expected tl_evaluate_map(const tl_node* nodes, const tl_expected* inputs) {
   tl_expected values[TL_MAX_NODES];
@@ -81,6 +93,7 @@ TL_SHARED tl_expected tl_evaluate_map(const tl_node* nodes, const tl_expected* i
       default:
         values[i] = node.kind >= TL_NODE_LT ? tl_comparison_of(node.kind, a, b) : tl_function_of(node.kind, a, b);
     }
+    if (tl_is_exact(node.kind, a, b, values[i].value)) values[i].slack = 0;
     if (node.kind != TL_NODE_WHERE && (isinf(a.slack) || isinf(b.slack))) values[i].slack = INFINITY;
     if (node.last) return values[i];
   }

@@ -76,6 +76,8 @@ TL_SHARED void tl_draw_values(const tl_draw* draw, uint64_t group, double* value
       const double value = bits.words[i] * 0x1p-32;
       values[i] = value < draw->high ? value : draw->high;
     }
+  } else if (draw->distribution == TL_DRAW_COUNT) {
+    for (int i = 0; i < TL_DRAW_GROUP; i++) values[i] = (double)(group * TL_DRAW_GROUP + i);
   } else {
     const tl_random_bits more = tl_philox(draw->seed, draw->stream, ~group);
     for (int i = 0; i < TL_DRAW_GROUP; i++) values[i] = tl_random_integer(draw, bits.words[i], more.words[i]);

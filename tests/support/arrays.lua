@@ -82,20 +82,20 @@ local FORMATS = {
 -- What two float64 computations of one value, from numbers near 1, may differ by.
 local NOISE = 1e-11
 
-local function rounds_to(got, want, format)
+local function rounds_to(got, want, format, noise)
   if want ~= want then return got ~= got end
   if math.abs(want) >= format.overflow then return got == want * math.huge end
-  return math.abs(got - want) <= (format.rounding + NOISE) * math.abs(want) + format.least + NOISE
+  return math.abs(got - want) <= (format.rounding + noise) * math.abs(want) + format.least + noise
 end
 
 ---Says how a tensor differs from an array rounded once to `want.dtype`, or gives nil. It must be sparse just if there
 ---is a `want.layout`, and then only those blocks count.
-function arrays.difference(tensor, want)
+function arrays.difference(tensor, want, noise)
   local function kind(x) return ("%s (%s)"):format(x.dtype, table.concat({ unpack(x.shape) }, ", ")) end
   if kind(tensor) ~= kind(want) then return ("got %s, wanted %s"):format(kind(tensor), kind(want)) end
   if tensor.layout ~= want.layout then return "it has the wrong layout" end
   for i, got in ipairs(arrays.read(tensor, false).values) do
-    if got and not rounds_to(got, want.values[i], FORMATS[want.dtype]) then
+    if got and not rounds_to(got, want.values[i], FORMATS[want.dtype], noise or NOISE) then
       return ("element %d of %s is %.17g, not %.17g"):format(i - 1, kind(want), got, want.values[i])
     end
   end

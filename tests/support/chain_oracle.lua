@@ -59,6 +59,8 @@ local ACTIVATIONS = {
   exp = function(x) return exp(x), exp(x) end,
 }
 
+oracle.ACTIVATIONS = ACTIVATIONS
+
 -- A gate is act(g) (u + shift).
 local GATES = {
   glu = { act = ACTIVATIONS.sigmoid, shift = 0 },

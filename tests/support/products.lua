@@ -2,6 +2,7 @@
 local T = require "tilua"
 local test = require "tilua.test"
 local arrays = require "tests.support.arrays"
+local draw = require "tests.support.draw"
 local oracle = require "tests.support.product_oracle"
 
 local products = {}
@@ -74,9 +75,7 @@ function products.property(forms, backend, count)
   end
 end
 
-local random = math.random
-local function pick(list) return list[random(#list)] end
-local function chance(p) return random() < p end
+local random, pick, chance, strided, thinned = math.random, draw.pick, draw.chance, draw.strided, draw.thinned
 
 local FLOATS = { "bf16", "f16", "f32" }
 local ACTIVATIONS = { "relu", "relu_sq", "gelu_tanh", "gelu_erf", "silu", "sigmoid", "tanh", "exp", "none" }
@@ -100,27 +99,6 @@ local function joined(batch, ...)
   local dims = { unpack(batch) }
   for _, last in ipairs { ... } do dims[#dims + 1] = last end
   return dims
-end
-
----Random values in a view that may be transposed, padded or misaligned, with NaN all around it.
-local function strided(dims, dtype, scale)
-  local rank, stored, ranges = #dims, { unpack(dims) }, {}
-  local turned = rank >= 2 and chance(0.4)
-  if turned then stored[rank], stored[rank - 1] = dims[rank - 1], dims[rank] end
-  local style = pick { "tight", "tight", "padded", "odd" }
-  for axis = 1, rank do
-    local before = style == "odd" and random(0, 1) or style == "padded" and axis == rank and 8 * random(0, 1) or 0
-    local after = style == "odd" and random(0, 2) or style == "padded" and axis == rank and -stored[axis] % 8 or 0
-    ranges[axis], stored[axis] = { before, before + stored[axis] }, before + stored[axis] + after
-  end
-  local view = T.full(stored, 0 / 0, dtype):slice(unpack(ranges))
-  return (turned and view:t() or view):copy(T.randn(dims, { dtype = dtype, scale = scale }))
-end
-
-local function thinned(dims)
-  local some = {}
-  for axis = random(#dims + 1), #dims do some[#some + 1] = chance(0.3) and 1 or dims[axis] end
-  return some
 end
 
 ---A matrix that lines up with the running value, sparse if that is.
@@ -161,7 +139,7 @@ local function step(frame, width)
   return { "act", pick(ACTIVATIONS) }, width
 end
 
-local function chain_of(steps)
+function products.chain_of(steps)
   local chain = T.chain()
   for _, each in ipairs(steps) do
     local name, first = each[1], each[2]
@@ -180,7 +158,7 @@ local function add_chain(o, frame)
     steps[#steps + 1] = { "dact", name, pre, chance(0.5) and destination(frame, width) or nil }
     width, o.dtype = gated and 2 * width or width, dtype
   end
-  o.epilogue = chain_of(steps)
+  o.epilogue = products.chain_of(steps)
   if chance(0.4) then
     o.dtype, o.out, o.accumulate = nil, like(frame, width, pick(FLOATS)), frame.accumulates and chance(0.3) or nil
   elseif chance(0.3) then

@@ -12,6 +12,7 @@ local sparse = require "tilua.tensor.sparse"
 local tensor = require "tilua.tensor"
 
 local Value, Number = ffi.typeof "tl_value", ffi.typeof "double[1]"
+local Flag, Pair = ffi.typeof "bool[1]", ffi.typeof "double[2]"
 
 ---@class Arguments
 ---@field op string
@@ -93,6 +94,16 @@ function arguments:layout(name, x) return layout.c_layout(self:hold(layout.expec
 ---@return any positions a tl_positions
 function arguments:positions(name, x) return positions.c_positions(self:hold(positions.of(self.op, name, x))) end
 
+---Positions that may stay on the device, and have any number of axes.
+---@param name string
+---@param x any
+---@return any positions a tl_positions
+function arguments:indices(name, x)
+  if not tensor.is(x) then return self:positions(name, x) end
+  self:operand(name, x)
+  return positions.c_positions(self:hold(positions.in_tensor(self.op, x)))
+end
+
 ---@param x any
 ---@return string?
 function arguments:word(_, x) return self:hold(options.word(x)) end
@@ -119,12 +130,34 @@ function arguments:number(name, x)
     or errors.raise("%s: %s must be a number, got %s", self.op, name, errors.describe(x))))
 end
 
+---For a boolean that is true if it is left out.
+---@param name string
+---@param x any
+---@return any pointer to a bool
+function arguments:flag(name, x) return self:hold(Flag(self:boolean(name, x))) end
+
+---@param name string
+---@param x any
+---@return integer
+function arguments:count(name, x) return options.integer(self.op, name, x, 1, 2 ^ 31 - 1) --[[@as integer]] end
+
+---@param name string
+---@param x any
+---@return any pointer to two doubles
+function arguments:window(name, x)
+  local left, right = shape.list_length(x) == 2 and shape.number(x[1]), shape.list_length(x) == 2 and shape.number(x[2])
+  if not (left and right) then
+    errors.raise("%s: %s must be a list of two numbers, { left, right }, got %s", self.op, name, errors.describe(x))
+  end
+  return self:hold(Pair(left, right))
+end
+
 ---@param name string
 ---@param x any
 ---@return string?
 function arguments:corner(name, x)
   if type(x) == "string" then return self:word(name, x) end
-  return self:boolean(name, x) and "top_left" or nil
+  return self:boolean(name, x) and (self.op == "softmax" and "top_left" or "bottom_right") or nil
 end
 
 ---@param x any
@@ -141,11 +174,14 @@ end
 ---An option means the same to every op that takes it.
 local OPTIONS = {
   accumulate = arguments.boolean, backend = arguments.word, batch_invariant = arguments.batch_invariant,
-  batch_order = arguments.positions, bias = arguments.dense,
-  causal = arguments.corner, config = arguments.config_text, dtype = arguments.word, epilogue = arguments.chain,
-  gather = arguments.positions, k_offsets = arguments.positions, key_mask = arguments.dense,
-  key_mask_mode = arguments.word, layout = arguments.layout, m_offsets = arguments.positions, mask = arguments.dense,
-  mask_mode = arguments.word, out = arguments.operand, precision = arguments.word, scale = arguments.number,
+  batch_order = arguments.positions, bias = arguments.dense, block = arguments.count,
+  block_indices = arguments.indices, causal = arguments.corner, config = arguments.config_text,
+  deterministic = arguments.flag, dtype = arguments.word, epilogue = arguments.chain, gather = arguments.positions,
+  k_offsets = arguments.positions, key_mask = arguments.dense, key_mask_mode = arguments.word,
+  kv_lengths = arguments.indices, kv_offsets = arguments.indices, layout = arguments.layout,
+  m_offsets = arguments.positions, mask = arguments.dense, mask_mode = arguments.word, out = arguments.operand,
+  pages = arguments.indices, precision = arguments.word, q_offsets = arguments.indices, scale = arguments.number,
+  score = arguments.chain, sinks = arguments.dense, window = arguments.window,
 }
 arguments.OPTIONS = OPTIONS
 

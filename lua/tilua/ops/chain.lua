@@ -38,6 +38,20 @@ chain.FUNCTIONS = { unpack(native.names(C.tl_function_names), 2) }
 ---@return boolean
 function chain.is(x) return getmetatable(x) == Chain end
 
+---@class Position
+---@field axis integer
+local Position = { __name = "position" }
+
+---@param self Position
+function Position.__tostring(self) return ("position(%d)"):format(self.axis) end
+
+---@param axis integer
+---@return Position
+function chain.position(axis)
+  local given = shape.number(axis) or errors.raise("position: axis must be a number, got %s", errors.describe(axis))
+  return setmetatable({ axis = options.integer("position", "axis", given, -C.TL_MAX_RANK, C.TL_MAX_RANK - 1) }, Position)
+end
+
 ---@param self Chain
 ---@return any chain a tl_chain
 function chain.c_chain(self) return ffi.cast(chain_pointer, self.__steps) end
@@ -89,6 +103,7 @@ end
 ---@param x any
 ---@return any value a tl_value
 local function value(longer, op, name, x)
+  if getmetatable(x) == Position then return Value(nil, x.axis, true) end
   local number = shape.number(x)
   return number and Value(nil, number) or Value(operand(longer, op, name, x, "a number or a tensor"), 0)
 end
@@ -103,7 +118,7 @@ local function target(longer, op, where)
   return operand(longer, op, "the destination", where, "a dtype or a tensor"), nil
 end
 
----@param v number|Operand
+---@param v number|Operand|Position
 ---@return Chain
 function methods:mul(v, extra)
   local longer, c = extended("mul", self, extra)
@@ -111,7 +126,7 @@ function methods:mul(v, extra)
   return longer
 end
 
----@param v number|Operand
+---@param v number|Operand|Position
 ---@param w? number|Tensor
 ---@return Chain
 function methods:add(v, w, extra)
@@ -186,7 +201,7 @@ function methods:dact(name, pre, where, extra)
 end
 
 ---@param f function
----@param ... number|Operand
+---@param ... number|Operand|Position
 ---@return Chain
 function methods:map(f, ...)
   local longer, c = extended("map", self)

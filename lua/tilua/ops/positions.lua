@@ -20,6 +20,19 @@ local positions = {}
 ---@type table<table, Positions>
 local known = setmetatable({}, { __mode = "k" })
 
+---@param t Tensor
+---@return Positions
+local function read(t)
+  local values = host.move(t, "cpu", "i64")
+  local made = C.tl_positions_in(tensor.c_view(t), tensor.pointer(values))
+  native.keep(values)
+  return { handle = native.own(made, C.tl_positions_destroy), version = t.storage.version }
+end
+
+---@param t Tensor
+---@return boolean
+local function is_known(t) return known[t] and known[t].version == t.storage.version end
+
 ---@param op string
 ---@param name string
 ---@param t Tensor
@@ -28,12 +41,21 @@ local function from_tensor(op, name, t)
   if #tensor.expect(op, name, t).dims ~= 1 or dtype.is_float[t.dtype] then
     errors.raise("%s: %s must be i32 or i64 with one axis, got %s %s", op, name, t.dtype, shape.format(t.dims))
   end
-  if known[t] and known[t].version == t.storage.version then return known[t] end
+  if is_known(t) then return known[t] end
   host.announce(op, "read")
-  local values = host.move(t, "cpu", "i64")
-  local made = C.tl_positions_create(tensor.pointer(values), t.dims[1])
-  native.keep(values)
-  return { handle = native.own(made, C.tl_positions_destroy), version = t.storage.version }
+  return read(t)
+end
+
+---For an op whose kernels can do without the host: a tensor that a timed function has written is not read.
+---@param op string
+---@param t Tensor
+---@return Positions
+function positions.in_tensor(op, t)
+  if is_known(t) then return known[t] end
+  local may_read = not dtype.is_float[t.dtype] and pcall(host.announce, op, "read")
+  known[t] = may_read and read(t)
+    or { handle = native.own(C.tl_positions_in(tensor.c_view(t), nil), C.tl_positions_destroy) }
+  return known[t]
 end
 
 ---@param op string

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "abi/gemm/product.h"
+#include "abi/integers.h"
 
 // Where the search through groups of rows stands. It starts zeroed, and serves indices that never fall.
 typedef struct {
@@ -13,10 +14,6 @@ typedef struct {
 typedef struct {
   int32_t row, col;
 } tl_cell;
-
-TL_SHARED int tl_min(int a, int b) { return a < b ? a : b; }
-TL_SHARED int tl_clamp(int x, int low, int high) { return x < low ? low : tl_min(x, high); }
-TL_SHARED int tl_ceil_div(int a, int b) { return (int)(((uint32_t)a + (uint32_t)b - 1) / (uint32_t)b); }
 
 TL_SHARED int tl_cluster_height(const tl_schedule* s) { return s->tile_m * s->cluster_m; }
 TL_SHARED int tl_cluster_width(const tl_schedule* s) { return s->tile_n * s->cluster_n; }

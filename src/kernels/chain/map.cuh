@@ -24,7 +24,7 @@ TL_DEVICE void map_run(float* x, float* left, float* right, uint32_t slabs) {
       const float2 pair = read_pair<type.value>(slab, lane / 4 + i % 2 * 8, i / 2 * 8 + lane % 4 * 2);
       left[argument] = pair.x, right[argument] = pair.y;
     });
-    x[0] = M::at(x[0], left), x[1] = M::at(x[1], right);
+    x[0] = M::at(x[0], left).value, x[1] = M::at(x[1], right).value;
   }
 }
 
@@ -34,7 +34,7 @@ TL_DEVICE void apply_map(Acc& acc, const Patch<Placement>& patch, const tl_instr
 #pragma unroll
   for (int i = 0; i < M::kArguments; i++) left[i] = right[i] = float(arguments[i].a);
   if constexpr (!M::kHasTensors) {
-    acc.each_pair([&](float& a, float& b) { a = M::at(a, left), b = M::at(b, left); });
+    acc.each_pair([&](float& a, float& b) { a = M::at(a, left).value, b = M::at(b, left).value; });
   } else {
 #pragma unroll 1
     for (int run = 0; run < slab_count<Acc>(TL_F32); run++) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/chain/selection.cuh"
+#include "kernels/fragment/staged_row.cuh"
 #include "kernels/fragment/transfer.cuh"
 
 // x becomes x scale + shift. Adding -0 changes nothing, not even the sign of a zero.
@@ -37,8 +38,7 @@ TL_DEVICE void apply_by_row(Acc& acc, const Patch<Placement>& patch, OperandStep
   }
 }
 
-// Copies a patch's width of an operand's row into the first slab, as f32 times a weight. Each 16 columns are ordered so
-// that the four that a lane will want lie together.
+// Copies a patch's width of an operand's row into the first slab, as f32 times a weight.
 template <int Cols, class Placement>
 TL_DEVICE void stage_row(const Patch<Placement>& patch, const tl_matrix& m, float weight) {
   const Region w = patch.template region<Cols>(0, 0, Cols);
@@ -52,8 +52,7 @@ TL_DEVICE void stage_row(const Patch<Placement>& patch, const tl_matrix& m, floa
 #pragma unroll
     for (int i = 0; i < Cols / 32; i++) cols[i] = patch.placement.true_column(cols[i]);
   }
-  const uint32_t place =
-      patch.slabs + (lane / 16 * 16 + lane % 8 / 2 * 4 + lane / 8 % 2 * 2 + lane % 2) * sizeof(float);
+  const uint32_t place = staged_column(patch.slabs, lane);
   with_constant<TL_BF16, TL_F32 + 1>(m.dtype, [&](auto type) {
     uint32_t bits[Cols / 32];
 #pragma unroll
@@ -67,23 +66,6 @@ TL_DEVICE void stage_row(const Patch<Placement>& patch, const tl_matrix& m, floa
     }
   });
   __syncwarp();
-}
-
-// x = f(x, the staged row's element in its column)
-template <class Acc, class F>
-TL_DEVICE void combine_row(Acc& acc, uint32_t row, F f) {
-  const uint32_t first = row + lane_id() % 4 * kUnitBytes;
-#pragma unroll
-  for (int j = 0; j < Acc::kCols / 16; j++) {
-    const uint4 bits = load_shared_128(first + 16 * j * sizeof(float));
-    const float v[4] = {__uint_as_float(bits.x), __uint_as_float(bits.y), __uint_as_float(bits.z),
-                        __uint_as_float(bits.w)};
-#pragma unroll
-    for (int i = 0; i < 8 * Acc::kStrips; i++) {
-      float& x = acc.x[i / 8][8 * j + i % 8];
-      x = f(x, v[i % 8 / 4 * 2 + i % 2]);
-    }
-  }
 }
 
 // Each value takes one fused multiply-add, whose spare factor or term is the step's b: the launcher folds a scalar step

@@ -25,6 +25,6 @@ constexpr bool kHasGates = TL_STEP_KINDS & ((1ull << TL_FUNCTIONS) - (1ull << TL
 
 enum OperandForm { kByRow, kByColumn, kByElement };
 
-// A user's function: kDtypes, the dtype of each argument or -1 for a number, and at(x, arguments).
+// A user's function, as plan/variant.c writes it: what its arguments are, and at(x, arguments).
 template <int Which>
 struct Map;

@@ -6,8 +6,8 @@
 TL_DEVICE int size_shift(int dtype) { return dtype == TL_F32 ? 2 : 1; }
 
 // Predicated, not branching, so that several loads can be in flight.
-TL_DEVICE uint32_t load_bits(const void* address, int dtype, bool wanted = true) {
-  uint32_t bits = 0;
+TL_DEVICE uint32_t load_bits(const void* address, int dtype, bool wanted = true, uint32_t otherwise = 0) {
+  uint32_t bits = otherwise;
   asm volatile(
       "{.reg .pred wide, narrow; setp.eq.s32 wide, %2, 4; setp.eq.s32 narrow, %2, 2;\n"
       "@wide ld.global.b32 %0, [%1]; @narrow ld.global.u16 %0, [%1];}"

@@ -90,14 +90,14 @@ TL_DEVICE uint4 pack_fragments(const float* x) {
   return {pack<Dtype>(x[0], x[1]), pack<Dtype>(x[2], x[3]), pack<Dtype>(x[4], x[5]), pack<Dtype>(x[6], x[7])};
 }
 
-template <int Dtype>
+template <int Dtype, int Cols = kSlabCols<Dtype>>
 TL_DEVICE void write_slab(uint32_t slab, const float* x, uint32_t lane = lane_id()) {
   if constexpr (Dtype != TL_F32 && kHasStoreMatrix) {
 #pragma unroll
-    for (int i = 0; i < 4; i++) store_matrices(matrix_row(slab, lane, i), pack_fragments<Dtype>(x + 8 * i));
+    for (int i = 0; i < Cols / 16; i++) store_matrices(matrix_row(slab, lane, i), pack_fragments<Dtype>(x + 8 * i));
   } else {
 #pragma unroll
-    for (int i = 0; i < kSlabCols<Dtype> / 4; i++, x += 2) {
+    for (int i = 0; i < Cols / 4; i++, x += 2) {
       write_pair<Dtype>(slab, lane / 4 + i % 2 * 8, i / 2 * 8 + lane % 4 * 2, {x[0], x[1]});
     }
   }

@@ -28,6 +28,16 @@ TL_DEVICE void tma_load(uint32_t to, const tl_tensor_map* map, BoxOrigin at, uin
       : "memory");
 }
 
+// The same from a map of rank 5.
+TL_DEVICE void tma_load_5d(uint32_t to, const tl_tensor_map* map, BoxOrigin at, int last, uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5, %6}], [%7];"
+      :
+      : "r"(to), "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(last), "r"(barrier)
+      : "memory");
+}
+
 // Brings the box into L2. That is safe even while an earlier kernel writes it.
 TL_DEVICE void tma_prefetch(const tl_tensor_map* map, BoxOrigin at) {
   asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map), "r"(at.x), "r"(at.y),

@@ -4,11 +4,12 @@
 #include "kernels/ptx/common.cuh"
 #include "kernels/ptx/wgmma_widths.cuh"
 
-// Describes a swizzled tile in shared memory. In a K-major tile a line is 64 values of k. An MN-major tile is panels
-// of 64 lines, in which a line is 64 rows or columns at one k. Adding bytes / 16 to a descriptor moves its start.
-TL_DEVICE uint64_t wgmma_descriptor(uint32_t tile) {
-  constexpr uint64_t kPanelBytes = 8192, kEightLinesBytes = 1024, kSwizzle128 = 1;
-  return (tile & 0x3FFFF) >> 4 | kPanelBytes >> 4 << 16 | kEightLinesBytes >> 4 << 32 | kSwizzle128 << 62;
+// Describes a swizzled tile in shared memory. In a K-major tile a line is 64 values of k. An MN-major tile is panels,
+// of 64 lines unless told, in which a line is 64 rows or columns at one k. Adding bytes / 16 to a descriptor moves its
+// start.
+TL_DEVICE uint64_t wgmma_descriptor(uint32_t tile, uint64_t panel_bytes = 8192) {
+  constexpr uint64_t kEightLinesBytes = 1024, kSwizzle128 = 1;
+  return (tile & 0x3FFFF) >> 4 | panel_bytes >> 4 << 16 | kEightLinesBytes >> 4 << 32 | kSwizzle128 << 62;
 }
 
 // The same addition without a carry, which never arises.
@@ -62,12 +63,16 @@ TL_DEVICE void grow_registers() {
   if constexpr (N == n && Dtype == TL_BF16) TL_WGMMA_OF("bf16.bf16", n, __VA_ARGS__);   \
   if constexpr (N == n && Dtype == TL_F16) TL_WGMMA_OF("f16.f16", n, __VA_ARGS__);      \
   if constexpr (N == n && Dtype == TL_F32) TL_WGMMA_TF32(n, __VA_ARGS__);
-#define TL_WGMMA_HELD_TF32(n, a0, a1, a2, a3, of_b, flag)                                                     \
-  if constexpr (N == n)                                                                                       \
-    asm volatile("{.reg .pred adds; setp.ne.b32 adds, %" #flag ", 0;\n"                                        \
-                 "wgmma.mma_async.sync.aligned.m64n" #n "k8.f32.tf32.tf32 " TL_ACCUMULATOR_NAMES(n)           \
-                 ", {%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}, %" #of_b ", adds, 1, 1;}"                       \
-                 : TL_ACCUMULATOR_OPERANDS(n) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "r"(adds));
+#define TL_WGMMA_HELD_OF(shape_and_types, last, n, a0, a1, a2, a3, of_b, flag)                                 \
+  asm volatile("{.reg .pred adds; setp.ne.b32 adds, %" #flag ", 0;\n"                                          \
+               "wgmma.mma_async.sync.aligned.m64n" #n shape_and_types " " TL_ACCUMULATOR_NAMES(n)              \
+               ", {%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}, %" #of_b ", adds, 1, 1" last ";}"                  \
+               : TL_ACCUMULATOR_OPERANDS(n) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "r"(adds))
+#define TL_WGMMA_HELD_TF32(n, ...) if constexpr (N == n) TL_WGMMA_HELD_OF("k8.f32.tf32.tf32", "", n, __VA_ARGS__);
+#define TL_WGMMA_HELD_AS(dtype, types, n, ...)                                                                 \
+  if constexpr (N == n && Dtype == dtype && !BMnMajor) TL_WGMMA_HELD_OF("k16.f32." types, ", 0", n, __VA_ARGS__); \
+  if constexpr (N == n && Dtype == dtype && BMnMajor) TL_WGMMA_HELD_OF("k16.f32." types, ", 1", n, __VA_ARGS__);
+#define TL_WGMMA_HELD(...) TL_WGMMA_HELD_AS(TL_BF16, "bf16.bf16", __VA_ARGS__) TL_WGMMA_HELD_AS(TL_F16, "f16.f16", __VA_ARGS__)
 // clang-format on
 
 // d = a (64 × 16) · b (16 × N), plus d unless `adds` is 0. Warp w of the group holds rows 16 w to 16 w + 15, in the
@@ -78,8 +83,14 @@ TL_DEVICE void wgmma(float* d, uint64_t a, uint64_t b, int adds) {
   TL_EACH_WGMMA_WIDTH(TL_WGMMA)
 }
 
-// The same in TF32, with a warp's rows of `a` in registers as mma takes them. Those must not change
-// until the wgmma has been waited for.
+// The same with a warp's rows of `a` in registers, as mma takes them. Those must not change until the wgmma has been
+// waited for.
+template <int N, int Dtype, bool BMnMajor>
+TL_DEVICE void wgmma_held(float* d, uint4 a, uint64_t b, int adds) {
+  static_assert(N % 32 == 0 && N >= 32 && N <= 256, "this form is written out for widths in steps of 32");
+  TL_EACH_32ND_WGMMA_WIDTH(TL_WGMMA_HELD)
+}
+
 template <int N>
 TL_DEVICE void wgmma_held_tf32(float* d, uint4 a, uint64_t b, int adds) {
   TL_EACH_WGMMA_WIDTH(TL_WGMMA_HELD_TF32)

@@ -2,6 +2,7 @@
 // steps come to name tensors by their places in the call.
 #include <string.h>
 
+#include "ops/chain.h"
 #include "ops/gemm/parts.h"
 #include "ops/layout/layout.h"
 #include "ops/vet.h"
@@ -178,7 +179,8 @@ static int bind_dact(binder* b, const tl_step* step, tl_bound_step* bound) {
 static int bind_arguments(const binder* b, const tl_step* map) {
   for (int i = 0; i < map->argument_count; i++) {
     const tl_value* v = &map->arguments[i];
-    tl_bound_step* bound = add_step(b, (tl_step){.kind = TL_STEP_ARGUMENT, .a = v->tensor ? 0 : v->number});
+    tl_bound_step* bound = add_step(b, tl_argument_step(v));
+    if (bound->step.position) TL_TRY(tl_bind_axis(b->op, b->dims.rank, &bound->step));
     if (v->tensor) TL_TRY(bind_operand(b, tl_format("map's v%d", i + 1).s, v->tensor, &b->dims, bound));
   }
   return 0;
@@ -191,9 +193,10 @@ static int bind_step(binder* b, const tl_step* step) {
   if (step->kind == TL_STEP_DACT) return bind_dact(b, step, bound);
   if (step->kind == TL_STEP_MAP) return bind_arguments(b, step);
   if (tl_is_gate(step->kind)) return halve(b, step->name);
-  if (!step->operand) return 0;
   if (strcmp(step->name, "bias") == 0) return bind_bias(b, step->operand, bound);
-  TL_TRY(bind_operand(b, step->kind == TL_STEP_MUL ? "mul's v" : "add's v", step->operand, &b->dims, bound));
+  const char* name = step->kind == TL_STEP_MUL ? "mul's v" : "add's v";
+  if (step->operand) TL_TRY(bind_operand(b, name, step->operand, &b->dims, bound));
+  if (step->position) TL_TRY(tl_bind_axis(b->op, b->dims.rank, &bound->step));
   return step->weight ? add_input(b, "add's w", step->weight, &bound->weight) : 0;
 }
 

@@ -4,6 +4,7 @@
 #include "abi/gemm/params.h"
 #include "plan/gemm/config.h"
 #include "plan/gemm/problem.h"
+#include "plan/variant.h"
 
 tl_visitor tl_plan_kernels, tl_plan_cublas, tl_plan_reference;
 
@@ -45,16 +46,6 @@ void tl_divide_shared_memory(tl_hopper_params* p, const tl_hopper_kernel* kernel
 
 // `p->common` has been prepared, and the rest is zero.
 int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p, const tl_gemm_config* c);
-
-// Appends a kernel, which is compiled from `source` with the problem's maps in it if there are any. `form` and
-// `narrower` pick its main loop.
-typedef struct {
-  const char* source;
-  int32_t form, narrower;
-  bool gathers, merges;
-} tl_kernel_source;
-int tl_add_kernel(tl_plan* plan, const tl_problem* p, tl_kernel_source source, tl_action action, const void* params,
-                  size_t bytes);
 
 // ---- cuBLASLt
 

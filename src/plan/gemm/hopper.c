@@ -193,6 +193,6 @@ int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p
   action.maps = tl_plan_keep(plan, maps, sizeof maps), action.map_count = TL_COUNT(maps);
   if (!action.maps) return -1;
   const tl_kernel_source source = {kernel->source, p->form, p->narrower, gemm->a.source != TL_SOURCE_DENSE,
-                                   s->splits > 1 || gemm->partials};
-  return tl_add_kernel(plan, problem, source, action, p, sizeof *p);
+                                   .merges = s->splits > 1 || gemm->partials};
+  return tl_add_kernel(plan, &problem->program, problem->maps, source, action, p, sizeof *p);
 }

@@ -22,7 +22,7 @@ static int add_pass(tl_plan* plan, const tl_problem* p, const char* kernel, cons
                     int warps) {
   const tl_launch launch = {
       "gemm/pass", kernel, grid, TL_PASS_WARPS * 32, .shared = warps * params->slabs * TL_SLAB_BYTES, .early = true};
-  return tl_add_kernel(plan, p, PASS, (tl_action){.launch = launch}, params, sizeof *params);
+  return tl_add_kernel(plan, &p->program, p->maps, PASS, (tl_action){.launch = launch}, params, sizeof *params);
 }
 
 // A block's warps stand side by side as far as the rows are long.
@@ -74,7 +74,7 @@ static int plan_portable(tl_plan* plan, const tl_problem* p, const tl_gemm_param
   const int at_once = tl_card_holds(plan->card, launch.block, launch.shared, 1) / plan->card->sms;
   TL_TRY(tl_size_grid(plan->card, params, at_once, &launch));
   const tl_kernel_source source = {MODULES[math][1], .form = tl_form_of_product(product)};
-  return tl_add_kernel(plan, p, source, (tl_action){.launch = launch}, params, sizeof *params);
+  return tl_add_kernel(plan, &p->program, p->maps, source, (tl_action){.launch = launch}, params, sizeof *params);
 }
 
 // How many tiles of partial sums the schedule writes.

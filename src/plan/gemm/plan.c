@@ -1,6 +1,7 @@
 // The planners of products and of apply: which backends can run a call, and how it reaches them.
 #include "abi/cublas.h"
 #include "ops/chain.h"
+#include "ops/request.h"
 #include "ops/vet.h"
 #include "plan/gemm/backends.h"
 #include "plan/glue.h"
@@ -15,8 +16,7 @@ static const char* refusal(const tl_call* call, const tl_card* card, tl_backend 
   if (backend == TL_CUBLAS && g->gather) return "it cannot gather";
   if (backend == TL_CUBLAS && call->batch_invariant) return "it cannot be batch_invariant";
   if (backend != TL_HOPPER) return NULL;
-  if (card->capability != 90) return "it needs compute capability 9.0";
-  if (card->built_for != 90) return "the driver was told to run PTX, and these kernels have none";
+  if (tl_why_not_hopper(card)) return tl_why_not_hopper(card);
   const bool is_plain = !g->gather && !call->layout && g->shape != TL_SHAPE_K_GROUPS && g->k <= MOST_F32_TERMS;
   if (g->dtype != TL_F32 || is_plain) return NULL;
   return "it multiplies f32 only without gather, k_offsets or a layout, and up to K = 2^28; the portable backend does";
@@ -56,11 +56,7 @@ static int plan_adapted(tl_plan* plan, const tl_call* given, const tl_choice* ch
   bool expands = false;
   TL_TRY(tl_should_expand(&call, &expands));
   if (expands) TL_TRY(expand(plan, &call, &copies[call.gemm.sparse_b]));
-  for (int i = 0; i < call.input_count; i++) {
-    if (call.inputs[i]->dtype != TL_F64) continue;
-    TL_TRY(tl_plan_clone(plan, call.inputs[i], TL_F32, &copies[i]));
-    call.inputs[i] = &copies[i];
-  }
+  TL_TRY(tl_plan_rounded_inputs(plan, &call, copies));
   for (int i = 0; i < call.gemm.step_count; i++) {
     int32_t* kind = &call.gemm.steps[i].step.kind;
     if (*kind == TL_STEP_GELU_TANH && allows_coarse_gelu(&call, choice->backend)) *kind = TL_STEP_COARSE_GELU;
@@ -76,15 +72,44 @@ static int plan_on_gpu(tl_plan* plan, const tl_call* call, const tl_choice* choi
   return (adapts ? plan_adapted : plan_batches)(plan, call, choice);
 }
 
-static int plan_product(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
+static int plan_backend(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
   if (choice->backend != TL_REFERENCE) return plan_on_gpu(plan, call, choice);
   return tl_each_batch(call, tl_plan_reference, &(tl_errand){plan, choice});
+}
+
+// A position is read from a temporary that counts along its axis. With no plan, that is only described.
+static int count_positions(tl_plan* plan, tl_call* call, tl_tensor counts[TL_MAX_STEPS]) {
+  tl_gemm_call* g = &call->gemm;
+  const tl_dims all = tl_extended(tl_extended(g->batch, g->m), g->n);
+  for (int i = 0; i < g->step_count; i++) {
+    if (!g->steps[i].step.position) continue;
+    tl_dims dims = {1, {tl_from_end(&all, g->steps[i].step.axis)}};
+    while (dims.rank <= g->steps[i].step.axis) dims = tl_extended(dims, 1);
+    counts[i] = plan ? tl_plan_temporary(plan, TL_F32, dims) : tl_contiguous(TL_NO_WORKSPACE, TL_F32, TL_GPU, &dims);
+    g->steps[i].input = (int8_t)tl_add_input(call, &counts[i]);
+    if (plan) TL_TRY(tl_plan_draw(plan, &counts[i], (tl_draw){TL_DRAW_COUNT, .scale = 1}));
+  }
+  return 0;
+}
+
+static int plan_with_positions(tl_plan* plan, const tl_call* given, const tl_choice* choice) {
+  tl_call call = *given;
+  tl_tensor counts[TL_MAX_STEPS];
+  TL_TRY(count_positions(plan, &call, counts));
+  return plan_backend(plan, &call, choice);
+}
+
+static int plan_product(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
+  bool has_positions = false;
+  for (int i = 0; i < call->gemm.step_count; i++) has_positions |= call->gemm.steps[i].step.position;
+  return (has_positions ? plan_with_positions : plan_backend)(plan, call, choice);
 }
 
 // As it will be planned: an f64 operand's copy may be fused, where the operand could not.
 static tl_fusion fusion_of(const tl_call* given, const tl_choice* choice) {
   tl_call call = *given;
-  tl_tensor copies[TL_MAX_INPUTS];
+  tl_tensor copies[TL_MAX_INPUTS], counts[TL_MAX_STEPS];
+  count_positions(NULL, &call, counts);
   for (int i = 0; i < call.input_count; i++) {
     const tl_dims dims = tl_dims_of(call.inputs[i]);
     copies[i] = tl_contiguous(TL_NO_WORKSPACE, TL_F32, TL_GPU, &dims);

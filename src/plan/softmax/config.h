@@ -47,7 +47,3 @@ void tl_order_rows(tl_softmax_problem* p, tl_softmax_plan* spread);
 // Deals out a sparse problem's rows.
 int tl_deal_sparse_rows(tl_plan* plan, const tl_layout* layout, const tl_softmax_traits* t, const tl_softmax_config* c,
                         tl_softmax_plan* spread);
-
-static inline void tl_fill_open(int32_t* field, int64_t value) {
-  if (*field == TL_OPEN) *field = (int32_t)value;
-}

@@ -54,7 +54,8 @@ local WORDS = {
   precision = function() return native.names(C.tl_precision_names) end,
 }
 
-local TAKES_BOOLEANS = { [arguments.boolean] = true, [arguments.batch_invariant] = true, [arguments.corner] = true }
+local TAKES_BOOLEANS = { [arguments.boolean] = true, [arguments.batch_invariant] = true, [arguments.corner] = true,
+  [arguments.flag] = true }
 
 ---@param op string
 ---@param fields table<string, Values>

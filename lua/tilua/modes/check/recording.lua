@@ -75,8 +75,8 @@ function Recording:fill(fn, log, run)
     self.empties[#self.empties + 1] = t
   end
   function hooks.transfer(op, direction)
-    self.used_host = true
     if outer then outer(op, direction) end
+    self.used_host = true
   end
   self.returned = results.of(storage.watch(hooks, dispatch.under, function(call)
     local choice = dispatch.choose(call)

@@ -1,5 +1,5 @@
-// Matrices on two batch axes, with a stride of 0 wherever one is broadcast.
-#include "plan/gemm/problem.h"
+#include "plan/matrix.h"
+
 #include "plan/glue.h"
 
 enum { UNIT_BYTES = 16 };

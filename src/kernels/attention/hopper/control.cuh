@@ -1,0 +1,103 @@
+// A block of attention on Hopper: how its shared memory is divided, and how its warps talk.
+//
+//   scheduler ──steps──▶ loaders ──tiles of other rows──▶ math warps ──slabs──▶ global memory
+//
+// The steps of all a block's tasks are one stream, so nothing drains between two tasks.
+#pragma once
+
+#include "kernels/attention/softmax.cuh"
+#include "kernels/pipeline/queue.cuh"
+
+constexpr int kMathWarps = 8;
+
+// The third warpgroup has one warp for each of these jobs. The last serves only a gradient by keys.
+enum Role { kSchedulerWarp = kMathWarps, kLoaderWarp0, kLoaderWarp1, kStatisticsWarp };
+
+// A step, and what it is to the stream.
+struct __align__(16) Order {
+  enum : uint8_t { kStarts = 1, kFinishes = 2, kMasked = 4, kEnd = 8 };  // the end is no step, but starts like a task
+
+  int first;
+  uint16_t head;
+  uint8_t task, flags;
+  uint64_t mask;
+
+  TL_DEVICE bool is(int flag) const { return flags & flag; }
+  TL_DEVICE Step step() const { return {first, head, is(kMasked), mask}; }
+};
+
+TL_DEVICE bool is_work(const Order& order) { return !order.is(Order::kEnd); }
+
+// The scheduler is never further ahead of the math warps than the queue and a ring hold, so tasks need no barriers.
+constexpr int kQueueDepth = 4, kMostStages = 6, kTasksKept = 16;
+
+struct Control {
+  Ring<kQueueDepth> queue;
+  Order items[kQueueDepth];
+  Ring<kMostStages> others[2];
+  Order orders[kMostStages];  // travel with others[0]
+  Ring<2> own;
+  tl_task tasks[kTasksKept];
+  tl_attention_schedule
+      schedule;  // a copy, from which the compiler cannot work out more than the scheduler has registers for
+};
+
+extern __shared__ __align__(1024) char shared_memory[];
+
+TL_DEVICE Control& control() { return *reinterpret_cast<Control*>(shared_memory); }
+
+// A tile of an operand is panels of 64 columns, in which each row is a swizzled line.
+TL_DEVICE constexpr int panels_of(int width) { return (width + 63) / 64; }
+
+// A kernel, as a row of its table gives it, and what follows from that.
+template <int Dtype, int Sums, int Width0, int Width1, int Others>
+struct Shape {
+  static constexpr int kDtype = Dtype, kSums = Sums, kWidth0 = Width0, kWidth1 = Width1, kOthers = Others;
+  static constexpr bool kByKeys = Sums > TL_SUMS_DQ;
+  static constexpr int kOwnOperands = Sums == TL_SUMS_OUT || Sums == TL_SUMS_DV ? 1 : 2;
+
+  // Where there are registers for them, own rows are held there, which spares shared memory a third of its traffic.
+  static constexpr bool kHoldsOwn =
+      Sums == TL_SUMS_OUT ? Width0 == 64 : Others == 64 && (Sums == TL_SUMS_DQ || Width0 == 64);
+
+  static constexpr int kOwnPanel = TL_ATTENTION_ROWS * kLineBytes, kOtherPanel = Others * kLineBytes;
+  static constexpr int kOwnBytes = (panels_of(Width0) + (kOwnOperands - 1) * panels_of(Width1)) * kOwnPanel;
+  static constexpr int kStageBytes = (panels_of(Width0) + panels_of(Width1)) * kOtherPanel;
+
+  // The statistics, then the slabs, the own tiles and the stages.
+  static constexpr int kStatisticsAt = 2048, kSlabsAt = kStatisticsAt + (kByKeys ? 6 * 1024 : 0);
+  static constexpr int kOwnAt = kSlabsAt + kMathWarps * TL_SLAB_BYTES, kRoom = TL_ATTENTION_SHARED_BYTES - kOwnAt;
+  static constexpr int kOwnTiles = !kHoldsOwn && 2 * kOwnBytes + 3 * kStageBytes <= kRoom ? 2 : 1;
+  static constexpr int kFitting = (kRoom - kOwnTiles * kOwnBytes) / kStageBytes,
+                       kStages = kFitting < kMostStages ? kFitting : kMostStages;
+  static_assert(sizeof(Control) <= kStatisticsAt && kStages >= 2, "it must fit");
+
+  static TL_DEVICE uint32_t at(int bytes) { return shared_address(shared_memory) + bytes; }
+  static TL_DEVICE uint32_t slab(int warp) { return at(kSlabsAt + warp * TL_SLAB_BYTES); }
+  static TL_DEVICE ColumnStatistics<Others> statistics(int slot) {
+    return {at(kStatisticsAt + slot * ColumnStatistics<Others>::kBytes)};
+  }
+  static TL_DEVICE uint32_t own_tile(int which, int slot) {
+    return at(kOwnAt + slot * kOwnBytes + which * panels_of(Width0) * kOwnPanel);
+  }
+  static TL_DEVICE uint32_t other_tile(int which, int slot) {
+    return at(kOwnAt + kOwnTiles * kOwnBytes + slot * kStageBytes + which * panels_of(Width0) * kOtherPanel);
+  }
+};
+
+template <class S>
+TL_DEVICE void init_barriers() {
+  Control& c = control();
+  const int slot = lane_id();
+  if (slot < kQueueDepth) c.queue.init(slot, 1, S::kByKeys ? 3 : 2);
+  if (slot < S::kStages) c.others[0].init(slot, 1, kMathWarps), c.others[1].init(slot, S::kByKeys ? 2 : 1, kMathWarps);
+  if (slot < S::kOwnTiles) c.own.init(slot, S::kOwnOperands, kMathWarps);
+  barrier_init_fence();
+}
+
+// Called by a whole warp that has done with a slot.
+template <int Slots>
+TL_DEVICE void release(Ring<Slots>& ring, int slot, bool wanted = true) {
+  __syncwarp();
+  if (wanted && lane_id() == 0) ring.release(slot);
+}

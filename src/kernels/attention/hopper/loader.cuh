@@ -1,0 +1,96 @@
+// The loader warps, one for each place of operands, and the warp that fetches what the gradient needs of each query.
+// The scheduler has waited for the previous kernel before they hear of any step.
+#pragma once
+
+#include "kernels/attention/hopper/control.cuh"
+#include "kernels/ptx/tma.cuh"
+
+// One panel of `rows` rows from `row` on, of which only so many exist. What lies after a sequence's end may be NaN,
+// which a weight of 0 would not stop, so TMA must write zeros there; but it clips only at the end of an axis. So the
+// map has one axis as long as the box, on which the box is moved until it overhangs, and another to make up for that.
+TL_DEVICE void load_rows(const tl_hopper_attention_params& p, int map, uint32_t to, int panel, int rows, int existing,
+                         tl_home home, int head, uint32_t barrier) {
+  existing = tl_clamp(existing, 0, rows);
+  const BoxOrigin at = {64 * panel, rows - existing, home.row + existing, p.has_heads[map] ? head : 0};
+  tma_load_5d(to, &p.maps[map], at, p.has_batches[map] ? home.batch : 0, barrier);
+}
+
+template <class S>
+TL_DEVICE void load_own_tile(const tl_hopper_attention_params& p, int which, const tl_task& task, RingPlace place) {
+  const tl_attention_schedule& s = p.common.schedule;
+  const tl_span& own = task.sequence.own;
+  const int panels = panels_of(which ? S::kWidth1 : S::kWidth0), panel = lane_id();
+  const uint32_t full = control().own.full_barrier(place.slot);
+  control().own.wait_until_empty(place);
+  if (panel == 0) barrier_expect(full, panels * (s.tile_heads << s.shift) * kLineBytes);
+  __syncwarp();
+  if (panel >= panels) return;
+  load_rows(p, 2 + which, S::own_tile(which, place.slot) + panel * S::kOwnPanel, panel, 1 << s.shift,
+            own.size - task.first, {task.sequence.batch, own.start + task.first}, task.own_head, full);
+}
+
+// A lane takes one panel of one box. There are several boxes where pages are smaller than the tile.
+template <class S>
+TL_DEVICE void load_other_tile(const tl_hopper_attention_params& p, int which, const Order& order, RingPlace place) {
+  const tl_task& task = control().tasks[order.task];
+  const int panels = panels_of(which ? S::kWidth1 : S::kWidth0);
+  const int line = lane_id() * p.box_rows % S::kOthers, panel = lane_id() * p.box_rows / S::kOthers;
+  const int existing = task.sequence.other.size - order.first - line;
+  const bool loads = panel < panels;
+  const tl_home home =
+      loads && existing > 0 ? tl_home_of(&p.common.schedule.sequences, &task.sequence, order.first + line) : tl_home{};
+  const uint32_t full = control().others[which].full_barrier(place.slot);
+  control().others[which].wait_until_empty(place);
+  if (lane_id() == 0 && which == 0) control().orders[place.slot] = order;
+  if (lane_id() == 0) barrier_expect(full, panels * S::kOtherPanel);
+  __syncwarp();
+  if (!loads) return;
+  load_rows(p, which, S::other_tile(which, place.slot) + panel * S::kOtherPanel + line * kLineBytes, panel, p.box_rows,
+            existing, home, task.other_head + order.head, full);
+}
+
+// The end of the stream passes through the rings too.
+TL_DEVICE void pass_on_end(int which, const Order& end, RingPlace place) {
+  if (lane_id() != 0) return;
+  control().others[which].wait_until_empty(place);
+  if (which == 0) control().orders[place.slot] = end;
+  control().others[which].publish(place.slot);
+}
+
+template <class S>
+TL_DEVICE void load_operands(const tl_hopper_attention_params& p, int which) {
+  RingPlace place, own_place;
+  const int depth = kQueueDepth;
+  QueueReader<Control> queue = {control(), depth};
+  for (; queue.wait(); queue.pop(), place.advance(S::kStages)) {
+    const Order& order = queue.front();
+    const bool loads_own = order.is(Order::kStarts) && which < S::kOwnOperands;
+    const bool own_is_free = S::kHoldsOwn || S::kOwnTiles > 1;  // most likely, so it goes first
+    if (!own_is_free) load_other_tile<S>(p, which, order, place), __syncwarp();
+    if (loads_own) load_own_tile<S>(p, which, control().tasks[order.task], own_place), own_place.advance(S::kOwnTiles);
+    if (own_is_free) __syncwarp(), load_other_tile<S>(p, which, order, place);
+  }
+  pass_on_end(which, queue.front(), place);
+}
+
+template <class S>
+TL_DEVICE void stage_statistics(const tl_attention_params& p) {
+  RingPlace place;
+  const int depth = kQueueDepth;
+  QueueReader<Control> queue = {control(), depth};
+  for (; queue.wait(); queue.pop(), place.advance(S::kStages)) {
+    const Order& order = queue.front();
+    float2 numbers[S::kOthers / 32];
+#pragma unroll
+    for (int i = 0; i < S::kOthers / 32; i++) {
+      numbers[i] =
+          ColumnStatistics<S::kOthers>::fetch(p, control().tasks[order.task], order.step(), 32 * i + lane_id());
+    }
+    control().others[1].wait_until_empty(place);
+#pragma unroll
+    for (int i = 0; i < S::kOthers / 32; i++) S::statistics(place.slot).stage(32 * i + lane_id(), numbers[i]);
+    __syncwarp();
+    if (lane_id() == 0) control().others[1].publish(place.slot);
+  }
+  pass_on_end(1, queue.front(), place);
+}

@@ -1,0 +1,144 @@
+// The softmax of a strip's rows as their scores arrive, and its gradient. All exponentials are powers of two.
+#pragma once
+
+#include "kernels/attention/mask.cuh"
+#include "kernels/attention/score.cuh"
+#include "kernels/fragment/staged_row.cuh"
+
+constexpr float kLn2 = 0.6931471805599453f;
+
+// Stands for the top of a row that has seen nothing. Unlike -inf, it can be taken from a hidden score.
+constexpr float kNoTop = -3.4e38f;
+
+// What turns a row's weighted sum into its result.
+struct Normalizer {
+  float factor, lse;
+
+  // The row's weights are 2^(score - top), and come to `sum`. `sink` is in powers of e, and may be -inf.
+  TL_DEVICE Normalizer(float top, float sum, float sink) {
+    const float higher = fmaxf(top, sink * kLog2E), shrink = fast_exp2(top - higher);
+    const float total = fmaf(sum, shrink, fast_exp2(sink * kLog2E - higher));
+    factor = total == 0.f ? 0.f : shrink * fast_reciprocal(total);
+    lse = (higher + __log2f(total)) * kLn2;
+  }
+};
+
+TL_DEVICE float sink_of(const tl_matrix& sinks, int head) {
+  if (!sinks.data) return -INFINITY;
+  return load_float(static_cast<const char*>(sinks.data) + (head * sinks.inner << size_shift(sinks.dtype)),
+                    sinks.dtype);
+}
+
+// Four neighbouring lanes share each row.
+template <class F>
+TL_DEVICE float over_row(float x, F combine) {
+  x = combine(x, __shfl_xor_sync(kAllLanes, x, 1));
+  return combine(x, __shfl_xor_sync(kAllLanes, x, 2));
+}
+
+// Weights are taken against a top that need only be near a row's greatest score so far: it is raised when a score
+// passes it by kLead. After the first few steps that hardly ever happens, so neither do the shuffles and the rescaling.
+struct RunningSoftmax {
+  static constexpr float kLead = 6.f;
+  float top[2] = {kNoTop, kNoTop};
+  float sum[2] = {0.f, 0.f};  // of this lane's weights
+
+  // Turns scores into weights. True if the sums of earlier steps must be rescaled, by `shrink`.
+  template <int N>
+  TL_DEVICE bool weigh(Accumulators<1, N>& scores, float factor, float (&shrink)[2]) {
+    float* x = scores.x[0];
+    float most[2][2] = {{x[0], x[1]}, {x[2], x[3]}};
+#pragma unroll
+    for (int i = 4; i < N / 2; i++) most[half_of(i)][i % 2] = fmaxf(most[half_of(i)][i % 2], x[i]);
+    const float tops[2] = {fmaxf(most[0][0], most[0][1]) * factor, fmaxf(most[1][0], most[1][1]) * factor};
+    const bool rises = __any_sync(kAllLanes, tops[0] > top[0] + kLead || tops[1] > top[1] + kLead);
+    if (rises) shrink[0] = raise(0, tops[0]), shrink[1] = raise(1, tops[1]);
+#pragma unroll
+    for (int i = 0; i < N / 2; i++) sum[half_of(i)] += x[i] = fast_exp2(fmaf(x[i], factor, -top[half_of(i)]));
+    return rises;
+  }
+
+  TL_DEVICE float total(int half) const {
+    return over_row(sum[half], [](float a, float b) { return a + b; });
+  }
+
+ private:
+  // A row decides for itself, so its bits do not depend on its neighbours.
+  TL_DEVICE float raise(int half, float of_lane) {
+    const float of_row = over_row(of_lane, [](float a, float b) { return fmaxf(a, b); });
+    const float raised = of_row > top[half] + kLead ? of_row : top[half], shrink = fast_exp2(top[half] - raised);
+    top[half] = raised, sum[half] *= shrink;
+    return shrink;
+  }
+};
+
+template <int N>
+TL_DEVICE void scale_rows(Accumulators<1, N>& sums, const float (&factors)[2]) {
+#pragma unroll
+  for (int i = 0; i < N / 2; i++) sums.x[0][i] *= factors[half_of(i)];
+}
+
+// ---- The gradient. It needs two numbers of each query, whose place depends on which way the scores are turned.
+
+enum Statistic { kLse, kDelta };
+
+// The queries are the rows.
+struct RowStatistics {
+  float numbers[2][2];
+
+  TL_DEVICE void load(const Strip& strip) {
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      const OwnRow own = strip.lane_row(half);
+      const int64_t query = own.has_room ? own.number(strip.p.schedule.sequences, strip.task) : 0;
+      numbers[kLse][half] = strip.p.lse[query], numbers[kDelta][half] = strip.p.delta[query];
+    }
+  }
+
+  template <int N, class F>
+  TL_DEVICE void combine(Statistic which, Accumulators<1, N>& values, F f) const {
+#pragma unroll
+    for (int i = 0; i < N / 2; i++) values.x[0][i] = f(values.x[0][i], numbers[which][half_of(i)]);
+  }
+};
+
+// The queries are the columns, and each step's numbers wait in shared memory.
+template <int N>
+struct ColumnStatistics {
+  static constexpr int kBytes = 2 * N * sizeof(float);
+  uint32_t rows;
+
+  static TL_DEVICE float2 fetch(const tl_attention_params& p, const tl_task& task, const Step& step, int col) {
+    const tl_sequences& all = p.schedule.sequences;
+    const int64_t head = int64_t(task.sequence.batch) * all.heads + task.other_head + step.head;
+    const int64_t query = head * all.queries + task.sequence.other.start + step.first + col;
+    return step.first + col < task.sequence.other.size ? float2{p.lse[query], p.delta[query]} : float2{};
+  }
+
+  TL_DEVICE void stage(int col, float2 numbers) const {
+    store_shared_f32(staged_column(rows, col), numbers.x),
+        store_shared_f32(staged_column(rows + kBytes / 2, col), numbers.y);
+  }
+
+  template <class F>
+  TL_DEVICE void combine(Statistic which, Accumulators<1, N>& values, F f) const {
+    combine_row(values, rows + which * kBytes / 2, f);
+  }
+};
+
+// The products of q and k become the probabilities P, and those of dout and v the products' gradients, but for the
+// scale. What is hidden is zeroed last, so it may have come to anything.
+template <int CapDtype, int N, class Statistics>
+TL_DEVICE void differentiate_softmax(const Strip& strip, const Step& step, const Statistics& queries,
+                                     Accumulators<1, N>& scores, Accumulators<1, N>& gradients) {
+  queries.combine(kDelta, gradients, [](float x, float delta) { return x - delta; });
+  make_scores<CapDtype, true>(strip, step, scores, gradients.x[0]);
+  queries.combine(kLse, scores,
+                  [factor = strip.p.factor](float x, float lse) { return fast_exp2(fmaf(x, factor, -lse)); });
+#pragma unroll
+  for (int i = 0; i < N / 2; i++) gradients.x[0][i] *= scores.x[0][i];
+  if (__builtin_expect(step.masked, 0)) {
+    const Visible visible(strip, step);
+    visible.keep(scores, 0.f), visible.keep(gradients, 0.f);
+  }
+}

@@ -1,0 +1,21 @@
+// Matrices on two batch axes, with a stride of 0 wherever one is broadcast.
+#pragma once
+
+#include "abi/program.h"
+#include "plan/plan.h"
+
+// `rowless` says that its last axis but one is a batch axis already.
+tl_matrix tl_matrix_of(const tl_tensor* t, bool blocked, bool rowless);
+tl_matrix tl_transposed(tl_matrix m);
+tl_matrix tl_moved(tl_matrix m, int64_t elements);
+
+// Whether the start, the batch strides and `line` are multiples of 16 bytes.
+bool tl_lines_aligned(const tl_matrix* m, int64_t line);
+
+// The same for whichever of its two axes is not contiguous.
+bool tl_matrix_aligned(const tl_matrix* m);
+
+// Replaces m by an aligned, row-major copy. What is broadcast over batches is copied once.
+int tl_pack_matrix(tl_plan* plan, tl_matrix* m, int64_t outer, int64_t inner, int64_t rows, int64_t cols);
+
+enum { TL_MOST_LINE_STRIDE = 1 << 29 };  // kernels hold a line's stride in 32 bits, as bytes
