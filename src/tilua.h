@@ -248,6 +248,35 @@ int tl_attention_backward(tl_context* context, const tl_tensor* dout, const tl_t
                           const tl_tensor* v, const tl_tensor* out, const tl_tensor* lse, const tl_attention_options* o,
                           tl_results* results);
 
+// RMSNorm takes no bias.
+typedef struct {
+  const tl_tensor *weight, *bias, *residual, *out;
+  const double* eps;
+  const char *dtype, *backend, *config;
+  bool batch_invariant;
+} tl_norm_options;
+
+int tl_rmsnorm(tl_context* context, const tl_tensor* x, const tl_norm_options* o, tl_results* results);
+int tl_layernorm(tl_context* context, const tl_tensor* x, const tl_norm_options* o, tl_results* results);
+int tl_rmsnorm_backward(tl_context* context, const tl_tensor* dy, const tl_tensor* x, const tl_norm_options* o,
+                        tl_results* results);
+int tl_layernorm_backward(tl_context* context, const tl_tensor* dy, const tl_tensor* x, const tl_norm_options* o,
+                          tl_results* results);
+
+// Only the gradient takes `out` and `dtype`.
+typedef struct {
+  const int64_t* ignore;
+  const tl_tensor* out;
+  const char *dtype, *backend, *config;
+  bool batch_invariant;
+} tl_cross_entropy_options;
+
+int tl_cross_entropy(tl_context* context, const tl_tensor* logits, const tl_positions* targets,
+                     const tl_cross_entropy_options* o, tl_results* results);
+int tl_cross_entropy_backward(tl_context* context, const tl_value* dloss, const tl_tensor* logits,
+                              const tl_positions* targets, const tl_tensor* lse, const tl_cross_entropy_options* o,
+                              tl_results* results);
+
 int tl_to_sparse(tl_context* context, const tl_tensor* dense, tl_layout* layout, tl_results* results);
 int tl_to_dense(tl_context* context, const tl_tensor* sparse, tl_results* results);
 

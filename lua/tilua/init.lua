@@ -42,6 +42,10 @@ export_as("sparse", "tilua.tensor.sparse", "from_values")
 -- Attention
 export("tilua.ops.attention", "attention", "attention_backward")
 
+-- Rows and routing
+export("tilua.ops.norms", "rmsnorm", "layernorm", "rmsnorm_backward", "layernorm_backward")
+export("tilua.ops.cross_entropy", "cross_entropy", "cross_entropy_backward")
+
 -- Checking, timing and tuning
 export("tilua.modes.check", "check", "assert_check")
 export("tilua.modes.check.compare", "compare", "assert_close")

@@ -116,6 +116,35 @@ int tl_attention_backward(tl_context* context, const tl_tensor* dout, const tl_t
   SERVE(results, tl_request_attention_backward, dout, q, k, v, out, lse, o);
 }
 
+int tl_rmsnorm(tl_context* context, const tl_tensor* x, const tl_norm_options* o, tl_results* results) {
+  SERVE(results, tl_request_rmsnorm, x, o);
+}
+
+int tl_layernorm(tl_context* context, const tl_tensor* x, const tl_norm_options* o, tl_results* results) {
+  SERVE(results, tl_request_layernorm, x, o);
+}
+
+int tl_rmsnorm_backward(tl_context* context, const tl_tensor* dy, const tl_tensor* x, const tl_norm_options* o,
+                        tl_results* results) {
+  SERVE(results, tl_request_rmsnorm_backward, dy, x, o);
+}
+
+int tl_layernorm_backward(tl_context* context, const tl_tensor* dy, const tl_tensor* x, const tl_norm_options* o,
+                          tl_results* results) {
+  SERVE(results, tl_request_layernorm_backward, dy, x, o);
+}
+
+int tl_cross_entropy(tl_context* context, const tl_tensor* logits, const tl_positions* targets,
+                     const tl_cross_entropy_options* o, tl_results* results) {
+  SERVE(results, tl_request_cross_entropy, logits, targets, o);
+}
+
+int tl_cross_entropy_backward(tl_context* context, const tl_value* dloss, const tl_tensor* logits,
+                              const tl_positions* targets, const tl_tensor* lse, const tl_cross_entropy_options* o,
+                              tl_results* results) {
+  SERVE(results, tl_request_cross_entropy_backward, dloss, logits, targets, lse, o);
+}
+
 int tl_to_sparse(tl_context* context, const tl_tensor* dense, tl_layout* layout, tl_results* results) {
   SERVE(results, tl_request_to_sparse, dense, layout);
 }

@@ -9,7 +9,14 @@ static const tl_planner* planner_named(const char* op) {
   static const struct {
     const char* family;
     const tl_planner* planner;
-  } FAMILIES[] = {{"gemm", &tl_dense_planner}, {"softmax", &tl_softmax_planner}, {"attention", &tl_attention_planner}};
+  } FAMILIES[] = {{"gemm", &tl_dense_planner},
+                  {"softmax", &tl_softmax_planner},
+                  {"attention", &tl_attention_planner},
+                  {"rmsnorm_backward", &tl_norm_backward_planner},
+                  {"layernorm_backward", &tl_norm_backward_planner},
+                  {"rmsnorm", &tl_norm_planner},
+                  {"layernorm", &tl_norm_planner},
+                  {"cross_entropy", &tl_cross_entropy_planner}};
   for (int i = 0; i < TL_COUNT(FAMILIES); i++) {
     if (strncmp(op, FAMILIES[i].family, strlen(FAMILIES[i].family)) == 0) return FAMILIES[i].planner;
   }

@@ -15,6 +15,8 @@ typedef enum {
   TL_GEMM,
   TL_SOFTMAX,
   TL_ATTENTION,
+  TL_NORM,
+  TL_CROSS_ENTROPY,
   TL_POINTWISE,
   TL_REDUCE,
   TL_INDEX_ADD,
@@ -89,6 +91,23 @@ typedef struct {
   tl_bound_step steps[TL_MAX_STEPS];
 } tl_attention_call;
 
+// The first input is x, or going backward dy and then x. The outputs are y and any sum, or dx and any of dweight and
+// dbias.
+typedef struct {
+  double eps;
+  bool centred, backward;
+  int8_t weight, bias, residual;  // their places among the inputs, or -1
+} tl_norm_call;
+
+// The first input is the logits, and going backward the second is lse. The outputs are loss and lse, or the gradient.
+typedef struct {
+  tl_bound_positions targets;
+  int32_t ignore;
+  bool backward;
+  int8_t dloss;  // its place among the inputs, or -1 if it is the number `scale`
+  double scale;
+} tl_cross_entropy_call;
+
 // The scalar stands in for an operand that is not among the inputs.
 typedef struct {
   tl_pointwise_op op;
@@ -123,6 +142,8 @@ typedef struct {
     tl_gemm_call gemm;
     tl_softmax_call softmax;
     tl_attention_call attention;
+    tl_norm_call norm;
+    tl_cross_entropy_call cross_entropy;
     tl_pointwise_call pointwise;
     tl_reduce_call reduce;
     tl_convert_call convert;

@@ -39,6 +39,15 @@ int tl_request_attention(tl_request* r, const tl_tensor* q, const tl_tensor* k, 
 int tl_request_attention_backward(tl_request* r, const tl_tensor* dout, const tl_tensor* q, const tl_tensor* k,
                                   const tl_tensor* v, const tl_tensor* out, const tl_tensor* lse,
                                   const tl_attention_options* o);
+int tl_request_rmsnorm(tl_request* r, const tl_tensor* x, const tl_norm_options* o);
+int tl_request_layernorm(tl_request* r, const tl_tensor* x, const tl_norm_options* o);
+int tl_request_rmsnorm_backward(tl_request* r, const tl_tensor* dy, const tl_tensor* x, const tl_norm_options* o);
+int tl_request_layernorm_backward(tl_request* r, const tl_tensor* dy, const tl_tensor* x, const tl_norm_options* o);
+int tl_request_cross_entropy(tl_request* r, const tl_tensor* logits, const tl_positions* targets,
+                             const tl_cross_entropy_options* o);
+int tl_request_cross_entropy_backward(tl_request* r, const tl_value* dloss, const tl_tensor* logits,
+                                      const tl_positions* targets, const tl_tensor* lse,
+                                      const tl_cross_entropy_options* o);
 int tl_request_to_sparse(tl_request* r, const tl_tensor* dense, tl_layout* layout);
 int tl_request_to_dense(tl_request* r, const tl_tensor* sparse);
 int tl_request_copy(tl_request* r, const tl_tensor* to, const tl_tensor* from);

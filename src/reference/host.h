@@ -10,7 +10,9 @@ void tl_step_on_cpu(const void* params);
 // One pass of a tl_attention_problem. Uses about 100 KiB of stack.
 void tl_attention_on_cpu(const void* params);
 
-void tl_softmax_on_cpu(const void* params);    // a tl_softmax_problem
+void tl_softmax_on_cpu(const void* params);  // a tl_softmax_problem
+void tl_norm_on_cpu(const void* params);     // a tl_norm_reference
+void tl_cross_entropy_on_cpu(const void* params);
 void tl_pointwise_on_cpu(const void* params);  // a tl_pointwise_problem, and so on
 void tl_reduce_on_cpu(const void* params);
 void tl_index_add_on_cpu(const void* params);

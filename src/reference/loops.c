@@ -3,8 +3,10 @@
 
 #include "reference/attention.h"
 #include "reference/copy_blocks.h"
+#include "reference/cross_entropy.h"
 #include "reference/glue.h"
 #include "reference/host.h"
+#include "reference/norm.h"
 #include "reference/random.h"
 #include "reference/softmax.h"
 
@@ -17,6 +19,20 @@ void tl_attention_on_cpu(const void* params) {
   const tl_attention_problem* problem = params;
   tl_team_memory memory;
   for (int64_t team = 0; team < problem->teams; team++) tl_attention_team(problem, team, &memory, 0, 1);
+}
+
+void tl_norm_on_cpu(const void* params) {
+  const tl_norm_reference* r = params;
+  if (r->pass == TL_NORM_COLUMNS) {
+    for (int64_t column = 0; column < r->problem.rows.columns; column++) tl_norm_reference_column(r, column);
+  } else {
+    for (int64_t row = 0; row < r->problem.rows.count; row++) tl_norm_reference_row(r, row, 0, 1);
+  }
+}
+
+void tl_cross_entropy_on_cpu(const void* params) {
+  const tl_cross_entropy_problem* problem = params;
+  for (int64_t row = 0; row < problem->rows.count; row++) tl_cross_entropy_reference_row(problem, row, 0, 1);
 }
 
 static void copy_rows(const tl_walk* walk) {

@@ -11,6 +11,9 @@
 #define TL_ROUNDINGS 0x1p-22
 #define TL_APPROXIMATION 0x1p-18
 
+#define TL_F32_ROUNDING 0x1p-24
+#define TL_F32_FLUSHED 0x1p-125  // kernels may flush what is subnormal
+
 TL_SHARED tl_expected tl_exactly(double value) {
   const tl_expected x = {value, 0};
   return x;

@@ -2,23 +2,10 @@
 // each element, so a small probability is held as closely as a large one.
 #pragma once
 
-#include <math.h>
-
 #include "abi/softmax.h"
 #include "reference/element.h"
-
-// `lanes` callers share a row, and these combine their values. The host has one caller; the kernel defines its own.
-#ifdef __CUDACC__
-TL_SHARED double tl_softmax_combine(double value, bool maximum);
-#else
-TL_SHARED double tl_softmax_combine(double value, bool maximum) {
-  (void)maximum;
-  return value;
-}
-#endif
-
-#define TL_F32_ROUNDING 0x1p-24
-#define TL_F32_FLUSHED 0x1p-125  // kernels may flush what is subnormal
+#include "reference/lanes.h"
+#include "reference/slack.h"
 
 // A row's elements are its columns if dense, and those of its stored blocks if sparse.
 typedef struct {
@@ -117,14 +104,14 @@ TL_SHARED void tl_softmax_forward_row(const tl_softmax_row* row, int lane, int l
                         out = tl_softmax_line_of(row, &row->problem->out);
   double top = -INFINITY, sum = 0, sum_slack = 0;
   for (int64_t j = lane; j < row->length; j += lanes) top = fmax(top, tl_softmax_score(row, x, j).value);
-  top = tl_softmax_combine(top, true);
+  top = tl_combine_lanes(top, true);
   for (int64_t j = lane; j < row->length; j += lanes) {
     const tl_expected weight = tl_softmax_weight(row, tl_softmax_score(row, x, j), top);
     sum += weight.value;
     sum_slack += weight.slack;
   }
-  sum = tl_softmax_combine(sum, false);
-  sum_slack = tl_softmax_combine(sum_slack, false);
+  sum = tl_combine_lanes(sum, false);
+  sum_slack = tl_combine_lanes(sum_slack, false);
   if (sum == 0 && row->problem->zero_if_empty) sum = 1;
 
   const double growth = (1 + sum_slack / sum) * (1 + tl_softmax_sum_error(row));
@@ -145,8 +132,8 @@ TL_SHARED void tl_softmax_backward_row(const tl_softmax_row* row, int lane, int 
     dot += product;
     magnitude += fabs(product);
   }
-  dot = tl_softmax_combine(dot, false);
-  const double dot_slack = tl_softmax_sum_error(row) * tl_softmax_combine(magnitude, false) + TL_F32_FLUSHED;
+  dot = tl_combine_lanes(dot, false);
+  const double dot_slack = tl_softmax_sum_error(row) * tl_combine_lanes(magnitude, false) + TL_F32_FLUSHED;
 
   for (int64_t j = lane; j < row->length; j += lanes) {
     const double factor = p->scale * tl_softmax_get(row, y, j), value = factor * (tl_softmax_get(row, dy, j) - dot);

@@ -77,6 +77,8 @@ local FORMATS = {
   f16 = { rounding = 2 ^ -11, least = 2 ^ -24, overflow = 65520 },
   f32 = { rounding = 2 ^ -24, least = 2 ^ -149, overflow = 2 ^ 128 - 2 ^ 103 },
   f64 = { rounding = 0, least = 0, overflow = math.huge },
+  i32 = { rounding = 0, least = 0, overflow = math.huge },
+  i64 = { rounding = 0, least = 0, overflow = math.huge },
 }
 
 -- What two float64 computations of one value, from numbers near 1, may differ by.

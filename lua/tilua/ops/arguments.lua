@@ -12,7 +12,7 @@ local sparse = require "tilua.tensor.sparse"
 local tensor = require "tilua.tensor"
 
 local Value, Number = ffi.typeof "tl_value", ffi.typeof "double[1]"
-local Flag, Pair = ffi.typeof "bool[1]", ffi.typeof "double[2]"
+local Flag, Pair, Whole = ffi.typeof "bool[1]", ffi.typeof "double[2]", ffi.typeof "int64_t[1]"
 
 ---@class Arguments
 ---@field op string
@@ -143,6 +143,11 @@ function arguments:count(name, x) return options.integer(self.op, name, x, 1, 2 
 
 ---@param name string
 ---@param x any
+---@return any pointer to an int64_t
+function arguments:whole(name, x) return self:hold(Whole(options.integer(self.op, name, x, -2 ^ 53, 2 ^ 53))) end
+
+---@param name string
+---@param x any
 ---@return any pointer to two doubles
 function arguments:window(name, x)
   local left, right = shape.list_length(x) == 2 and shape.number(x[1]), shape.list_length(x) == 2 and shape.number(x[2])
@@ -182,6 +187,7 @@ local OPTIONS = {
   m_offsets = arguments.positions, mask = arguments.dense, mask_mode = arguments.word, out = arguments.operand,
   pages = arguments.indices, precision = arguments.word, q_offsets = arguments.indices, scale = arguments.number,
   score = arguments.chain, sinks = arguments.dense, window = arguments.window,
+  eps = arguments.number, ignore = arguments.whole, residual = arguments.dense, weight = arguments.dense,
 }
 arguments.OPTIONS = OPTIONS
 

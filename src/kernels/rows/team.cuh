@@ -59,9 +59,10 @@ class Team {
 #endif
   }
 
-  // `round` counts a thread's reductions: 0, then 1. Each has its own scratch, so none waits for the one before.
-  template <class Merge>
-  TL_DEVICE Tally reduce(int round, Tally tally, Merge merge) const {
+  // Reduces a pair of floats, such as a Tally. `round` counts a thread's reductions from 0. They take turns at two
+  // scratches, so none waits for the one before.
+  template <class Pair, class Merge>
+  TL_DEVICE Pair reduce(int round, Pair tally, Merge merge) const {
     tally = merge.across(tally, min(lanes_, 32));
     if (lanes_ > 32) tally = merge.across(gather_warps(round, tally), lanes_ / 32);
 #if __CUDA_ARCH__ >= 900
@@ -87,32 +88,38 @@ class Team {
   static constexpr int kRounds = 2;
 
   // Hands the tallies of the row's warps to consecutive lanes.
-  TL_DEVICE Tally gather_warps(int round, Tally tally) const {
-    __shared__ Tally tallies[kRounds][kMostWarps];
+  template <class Pair>
+  TL_DEVICE Pair gather_warps(uint32_t round, Pair tally) const {
+    __shared__ Pair scratches[kRounds][kMostWarps];
+    Pair* const tallies = scratches[round % kRounds];
     const int warp = threadIdx.x / 32, mask = lanes_ / 32 - 1;
-    if (threadIdx.x % 32 == 0) tallies[round][warp] = tally;
+    if (threadIdx.x % 32 == 0) tallies[warp] = tally;
     __syncthreads();
-    return tallies[round][(warp & ~mask) + (threadIdx.x & mask)];
+    return tallies[(warp & ~mask) + (threadIdx.x & mask)];
   }
 
 #if __CUDA_ARCH__ >= 900
-  static TL_DEVICE uint32_t barrier(int round) {
+  static TL_DEVICE uint32_t barrier(uint32_t round) {
     __shared__ uint64_t barriers[kRounds];
-    return shared_address(&barriers[round]);
+    return shared_address(&barriers[round % kRounds]);
   }
 
   // Likewise for the cluster's blocks. Each block pushes its tally to all, so none reads from a block that has left.
-  TL_DEVICE Tally gather_blocks(int round, Tally tally) const {
-    __shared__ Tally tallies[kRounds][kMostBlocks];
+  // None can push to a scratch that is still being read: it must first have heard from all in the round between.
+  template <class Pair>
+  TL_DEVICE Pair gather_blocks(uint32_t round, Pair tally) const {
+    __shared__ Pair scratches[kRounds][kMostBlocks];
+    Pair* const tallies = scratches[round % kRounds];
     if (round == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
-    if (threadIdx.x == 0) barrier_expect(barrier(round), cluster_ * sizeof(Tally));
+    if (threadIdx.x == 0) barrier_expect(barrier(round), cluster_ * sizeof(Pair));
     if (threadIdx.x < cluster_) {
-      Tally& mine = tallies[round][cluster_rank()];
-      send_word(shared_address(&mine.max), __float_as_uint(tally.max), barrier(round), threadIdx.x);
-      send_word(shared_address(&mine.sum), __float_as_uint(tally.sum), barrier(round), threadIdx.x);
+      const uint32_t mine = shared_address(&tallies[cluster_rank()]);
+      const auto [first, second] = tally;
+      send_word(mine, __float_as_uint(first), barrier(round), threadIdx.x);
+      send_word(mine + sizeof(float), __float_as_uint(second), barrier(round), threadIdx.x);
     }
-    barrier_wait_for_cluster(barrier(round), 0);
-    return tallies[round][threadIdx.x & (cluster_ - 1)];
+    barrier_wait_for_cluster(barrier(round), round / kRounds % 2);
+    return tallies[threadIdx.x & (cluster_ - 1)];
   }
 #endif
 

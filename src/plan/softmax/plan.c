@@ -1,7 +1,7 @@
 // Softmax and its gradient: from a call and a config to launches. The two backends share their kernels; only "hopper"
 // lets a cluster of blocks share a row.
 #include "ops/layout/layout.h"
-#include "plan/glue.h"
+#include "plan/rows/rows.h"
 #include "plan/softmax/config.h"
 
 enum { X, Y, OUT, FIRST_TERM, OPERANDS = FIRST_TERM + TL_SOFTMAX_TERMS };
@@ -169,12 +169,5 @@ static int plan_softmax(tl_plan* plan, const tl_call* call, const tl_choice* cho
   return TL_PLAN_KERNEL(plan, launch, &params);
 }
 
-static const char* refusal(const tl_call* call, const tl_card* card, tl_backend backend) {
-  if (call->inputs[0]->dtype == TL_F64 || call->outputs[0]->dtype == TL_F64) {
-    return "the kernels take bf16, f16 and f32; only backend = \"reference\" takes f64";
-  }
-  return backend == TL_HOPPER && card->capability < 90 ? "it needs compute capability 9.0" : NULL;
-}
-
-const tl_planner tl_softmax_planner = {plan_softmax, .has_hopper = true, .refusal = refusal,
+const tl_planner tl_softmax_planner = {plan_softmax, .has_hopper = true, .refusal = tl_row_refusal,
                                        .configurer = &tl_softmax_configurer};

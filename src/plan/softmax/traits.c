@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "ops/layout/layout.h"
+#include "plan/rows/rows.h"
 #include "plan/softmax/config.h"
 
 enum { LINE_BYTES = 128, ALIGNED_FROM = 8 * LINE_BYTES };  // narrower rows would waste too much on cutting at a line
@@ -29,15 +30,6 @@ static void* find_long_row(const void* subject, const int64_t* settings) {
   return found;
 }
 
-// The most elements by which a row of t starts past a multiple of `alignment`.
-static int64_t longest_lead(const tl_tensor* t, int64_t alignment) {
-  int64_t period = alignment;
-  for (int axis = 0; axis < t->rank - 1; axis++) {
-    while (t->shape[axis] > 1 && t->strides[axis] % period != 0) period /= 2;
-  }
-  return alignment - period + (int64_t)((uintptr_t)t->data / tl_dtype_size(t->dtype) % period);
-}
-
 // The vectors of shared memory that one of x takes: with its terms beside it, and later as f32 scores.
 static int scored_planes(const tl_call* call, int length) {
   int planes = 1;
@@ -60,7 +52,7 @@ static bool is_loadable(const tl_call* call) {
   for (int i = 0; i <= call->input_count; i++) {
     const tl_tensor* t = i < call->input_count ? call->inputs[i] : out;
     if (tl_dtype_size(t->dtype) > 4 || tl_stride_from_end(t, 0) != 1) return false;
-    if (longest_lead(t, TL_VECTOR_BYTES / tl_dtype_size(t->dtype)) > 0) return false;
+    if (tl_longest_lead(t, TL_VECTOR_BYTES / tl_dtype_size(t->dtype)) > 0) return false;
   }
   return out->dtype == call->inputs[0]->dtype && tl_dtype_size(out->dtype) == 2 && out->rank <= 4 && columns % 8 == 0;
 }
@@ -91,7 +83,7 @@ int tl_softmax_traits_of(const tl_call* call, const tl_card* card, tl_backend ba
   const int size = tl_dtype_size(t->dtype);
   t->length = TL_VECTOR_BYTES / size, t->alignment = t->columns * size >= ALIGNED_FROM ? LINE_BYTES / size : t->length;
   const int64_t elements = l ? (int64_t) * (const int32_t*)long_row->data * l->block
-                             : t->columns + longest_lead(call->outputs[0], t->alignment);
+                             : t->columns + tl_longest_lead(call->outputs[0], t->alignment);
   t->vectors = tl_most(tl_divide_up(elements, t->length), 1);
   t->scored = !s->backward && (t->terms > 0 || s->scale <= 0);
   t->held_bytes = TL_VECTOR_BYTES * (t->scored ? scored_planes(call, t->length) : call->input_count);
