@@ -1,5 +1,5 @@
 -- Attention under each sparse pattern, forward and backward, beside dense attention; layers/attention.lua has the ops.
--- Both store their scores: neither is a fused kernel such as FlashAttention.
+-- Both store their scores, as DeepSpeed does. attention_patterns.lua has the fused kernel.
 local T = require "tilua"
 local attention = require "layers.attention"
 

@@ -66,7 +66,8 @@ add_dense({ 16, 16, 1024, 128 }, true, 165)
 add_dense({ 2, 8, 8192, 256 }, true, 880)
 
 add("1x16x8192x128, longformer", 140, 420, function(quick)
-  local L = T.layout.longformer { seq = quick and 32 or 8192, block = quick and 16 or 128, window_blocks = quick and 1 or 5 }
+  local L = T.layout.longformer { seq = quick and 32 or 8192, block = quick and 16 or 128,
+    window_blocks = quick and 1 or 5 }
   return square({ 1, 16, 8192, 128 }, quick, { layout = L })
 end)
 
@@ -95,12 +96,16 @@ local function indices_of(L)
   return T.tensor(lists, "i32"):reshape { 1, L.heads, #lists / L.heads, longest }
 end
 
-add("1x16x16384x128, a layout of 10%", 420, nil, function(quick) return square(LONG, quick, { layout = tenth(quick) }) end)
+add("1x16x16384x128, a layout of 10%", 420, nil, function(quick)
+  return square(LONG, quick, { layout = tenth(quick) })
+end)
 add("1x16x16384x128, block_indices of 10%", 420, nil, function(quick)
   local L = tenth(quick)
   return square(LONG, quick, { block_indices = indices_of(L), block = L.block })
 end)
-add("1x16x16384x128, a window of 1024", 270, nil, function(quick) return square(LONG, quick, { window = { 1023, 0 } }) end)
+add("1x16x16384x128, a window of 1024", 270, nil, function(quick)
+  return square(LONG, quick, { window = { 1023, 0 } })
+end)
 
 ---One query a sequence, with 32 heads on 8.
 ---@param batch integer
@@ -113,7 +118,8 @@ local function decoding(batch, keys, quick, page)
   local cache = page and { batch * keys / page, 8, page, 128 } or { batch, 8, keys, 128 }
   local order = {}
   for i = 1, page and cache[1] or 0 do order[i] = i * 7919 % cache[1] end
-  local o = page and { pages = T.tensor(order, "i32"):reshape { batch, keys / page }, kv_lengths = T.full({ batch }, keys, "i32") }
+  local o = page and { pages = T.tensor(order, "i32"):reshape { batch, keys / page },
+    kv_lengths = T.full({ batch }, keys, "i32") }
   return { T.randn { batch, 32, 1, 128 }, T.randn(cache), T.randn(cache), o or {} }
 end
 
@@ -129,8 +135,9 @@ end
 for _, case in ipairs { { 16, 8192, 186 }, { 1, 65536, 98 } } do
   local name, batch, keys = ("decoding %d x %d keys"):format(unpack(case)), unpack(case)
   local function whole(quick) return decoding(batch, keys, quick) end
+  local function paged(quick) return decoding(batch, keys, quick, 16) end
   add(name, case[3], nil, whole)
-  add_against(name .. ", pages of 16 against none", 1.05, function(quick) return decoding(batch, keys, quick, 16) end, whole)
+  add_against(name .. ", pages of 16 against none", 1.05, paged, whole)
 end
 
 local function causal(quick) return square(USUAL, quick, { causal = true }) end
@@ -148,17 +155,25 @@ local function timed(variants, quick)
   return not quick and T.bench(variants, { samples = 11 }) or nil
 end
 
-rows[#rows + 1] = { name = "attention, packed against causal, by TFLOP/s", least = 0.9, unit = "x", measure = function(quick)
+---@param quick boolean
+---@return number?
+local function packed_against_causal(quick)
   local offsets = { 0 }
-  for i, length in ipairs(quick and { 3, 20 } or { 100, 8192, 1500, 4000, 300, 6000, 2500, 700 }) do offsets[i + 1] = offsets[i] + length end
+  for i, length in ipairs(quick and { 3, 20 } or { 100, 8192, 1500, 4000, 300, 6000, 2500, 700 }) do
+    offsets[i + 1] = offsets[i] + length
+  end
   local size = { offsets[#offsets], USUAL[2], quick and 8 or USUAL[4] }
   local packed = { T.randn(size), T.randn(size), T.randn(size), { causal = true, q_offsets = offsets } }
   local times = timed({ ours = forward(packed), peer = forward(causal(quick)) }, quick)
   return times and times.ours.tflops / times.peer.tflops
-end }
+end
+
+rows[#rows + 1] = { name = "attention, packed against causal, by TFLOP/s", least = 0.9, unit = "x",
+  measure = packed_against_causal }
 
 rows[#rows + 1] = { name = "attention, portable backend", least = 250, unit = "TFLOP/s", measure = function(quick)
-  local times = timed({ ours = forward(square(USUAL, quick, { backend = T.device() == "gpu" and "portable" or nil })) }, quick)
+  local call = square(USUAL, quick, { backend = T.device() == "gpu" and "portable" or nil })
+  local times = timed({ ours = forward(call) }, quick)
   return times and times.ours.tflops
 end }
 

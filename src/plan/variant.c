@@ -82,10 +82,11 @@ static const char* const SLOPE_TERMS[][3] = {
 // Writes the slope of node i, and says whether x has a part in it.
 static bool write_slope(const tl_node* node, int i, const bool* follows_x, char* text, size_t capacity) {
   bool follows = node->kind == TL_NODE_INPUT && node->constant == 0;
-  tl_append_text(text, capacity, "    float d%d = %s;\n", i, follows ? "1" : "-0.f");
+  tl_append_text(text, capacity, "    [[maybe_unused]] float d%d = %s;\n", i, follows ? "1" : "-0.f");
   for (int k = 0; k < 3; k++) {
     if (!SLOPE_TERMS[node->kind][k] || !follows_x[node->operands[k]]) continue;
-    tl_append_text(text, capacity, "    { const float a = t%d, b = t%d, y = t%d, d = d%d; d%d += %s; }\n",
+    tl_append_text(text, capacity,
+                   "    { [[maybe_unused]] const float a = t%d, b = t%d, y = t%d, d = d%d; d%d += %s; }\n",
                    node->operands[0], node->operands[1], i, node->operands[k], i, SLOPE_TERMS[node->kind][k]);
     follows = true;
   }

@@ -50,7 +50,9 @@ each("neighbouring query heads share a key head", function()
 end)
 
 each("nothing past a head's last column is read", function()
-  local function padded(values) return T.full({ 1, 1, #values, 128 }, NAN):slice({}, {}, {}, { 0, 80 }):copy(rows(values, 80)) end
+  local function padded(values)
+    return T.full({ 1, 1, #values, 128 }, NAN):slice({}, {}, {}, { 0, 80 }):copy(rows(values, 80))
+  end
   test.close(T.attention(padded { 1 }, padded { 0.25, 0 }, padded { 1, 0 }), rows({ 0.903442 }, 80), { rtol = 2 ^ -8 })
 end)
 
@@ -61,7 +63,8 @@ each("unused pages, and the rest of the last, may hold NaN", function()
   v:slice { 2, 3 }:copy(rows(values))
   k:slice({ 0, 1 }, {}, { 0, 1 }):copy(zeros(1))
   v:slice({ 0, 1 }, {}, { 0, 1 }):copy(rows { 16 })
-  test.equal(T.attention(zeros(1), k, v, { pages = T.tensor({ { 2, 0, 99 } }, "i32"), kv_lengths = { 17 } }), rows { 8 })
+  test.equal(T.attention(zeros(1), k, v, { pages = T.tensor({ { 2, 0, 99 } }, "i32"), kv_lengths = { 17 } }),
+    rows { 8 })
 end)
 
 each("the gradient goes back through a soft cap", function()
@@ -99,7 +102,9 @@ each("very negative scores are no trouble, nor is the padding beside them", func
   local q, k, v = rows { 64 }, rows { -64, -64 }, rows { 1, 3 }
   local out, lse = T.attention(q, k, v)
   test.equal(out, rows { 2 })
-  for _, gradient in ipairs { T.attention_backward(ones_like(out), q, k, v, out, lse) } do test.ok(gradient:norm() < INF) end
+  for _, gradient in ipairs { T.attention_backward(ones_like(out), q, k, v, out, lse) } do
+    test.ok(gradient:norm() < INF)
+  end
 end)
 
 each("a score that keeps rising is followed", function()
@@ -191,7 +196,8 @@ test("a check fails a window that is off by one key, forward and back", function
     dispatch.under(function(call) expected = judge.expectations(call, dispatch.choose(call).backend) end, op, size / 2)
     for left = size / 2 - 1, size / 2 + 1 do
       for i, result in ipairs { op(left) } do
-        test.equal(judge.tensors(result, expected[i], { rounds = true }).ok, left == size / 2, ("%d, result %d"):format(left, i))
+        test.equal(judge.tensors(result, expected[i], { rounds = true }).ok, left == size / 2,
+          ("%d, result %d"):format(left, i))
       end
     end
   end

@@ -38,7 +38,8 @@ test("options of the wrong kind", function()
   refuses("has the step swiglu", { score = T.chain():swiglu() })
   refuses("has the step keep", { score = T.chain():keep() })
   refuses("does not broadcast to (2, 4, 32, 48)", { score = T.chain():add(T.zeros { 32, 32 }) })
-  refuses("does not broadcast to (2, 1, 1)", { score = T.chain():add(T.zeros { 10 }), q_offsets = { 0, 10 } }, packed, packed)
+  refuses("does not broadcast to (2, 1, 1)", { score = T.chain():add(T.zeros { 10 }), q_offsets = { 0, 10 } }, packed,
+    packed)
 end)
 
 test("options that exclude or need each other", function()
@@ -65,8 +66,10 @@ test("positions that the host can see are validated", function()
   refuses("for 2 sequences it must be (2)", { kv_lengths = i32 { 48 } })
   refuses("kv_lengths is bf16; it must be i32 or i64", { kv_lengths = T.ones { 2 } })
   refuses("offsets never fall", { q_offsets = { 0, 6, 4, 10 } }, packed, packed)
-  refuses("pages holds 3 at (1, 1), which is outside the pool of 3 pages", { pages = i32 { { 0, 9 }, { 1, 3 } }, kv_lengths = { 16, 17 } }, q, pool)
-  refuses("a page is a multiple of 16", { pages = i32 { { 0 }, { 1 } }, kv_lengths = { 1, 1 } }, q, pool:slice({}, {}, { 0, 8 }))
+  refuses("pages holds 3 at (1, 1), which is outside the pool of 3 pages",
+    { pages = i32 { { 0, 9 }, { 1, 3 } }, kv_lengths = { 16, 17 } }, q, pool)
+  refuses("a page is a multiple of 16", { pages = i32 { { 0 }, { 1 } }, kv_lengths = { 1, 1 } }, q,
+    pool:slice({}, {}, { 0, 8 }))
   refuses("block_indices holds 3 at (0, 0, 1, 0)", { block_indices = i32 { { { { 0, 1 }, { 3, -1 } } } }, block = 16 })
   refuses("block_indices holds 2 at (0, 0, 1, 1)", { block_indices = i32 { { { { 2, 1 }, { 2, 2 } } } }, block = 16 })
 end)
@@ -94,7 +97,7 @@ local function unseen(name, list, o, x, y)
   return out
 end
 
-attentions.on_every_backend("a bad position that only the device sees is an error, and the next call is right", function()
+attentions.on_every_backend("a bad position that only the device sees is an error, and no more", function()
   local function fails(name, ...)
     local arguments = { ... }
     test.raises(function() unseen(name, unpack(arguments)) end, ("attention: %s held a bad position"):format(name))
@@ -118,7 +121,9 @@ test("positions that a timed function writes are not read back", function()
 end)
 
 test("only the work that the inputs call for is counted", function()
-  local function flops(o) return T.bench(function() return T.attention(q, k, k, o) end, { samples = 1 }).flops / (4 * 4 * 8) end
+  local function flops(o)
+    return T.bench(function() return T.attention(q, k, k, o) end, { samples = 1 }).flops / (4 * 4 * 8)
+  end
   test.equal(flops {}, 2 * 32 * 48)
   test.equal(flops { causal = "top_left" }, 2 * 32 * 33 / 2)
   test.equal(flops { window = { 2, 0 } }, 2 * 32 * 3)

@@ -63,7 +63,8 @@ test("a map's slope is its derivative, for every function", function()
   local o = { score = T.chain():map(everything, T.randn { 3, 6 }, 0.5), backend = "reference" }
   local out, lse = T.attention(x, y, z, o)
   local dq, step = T.attention_backward(T.ones(out.shape, "f64"), x, y, z, out, lse, o), T.randn(x.shape, "f64") * 1e-6
-  test.close((T.attention(x + step, y, z, o) - T.attention(x - step, y, z, o)):sum() / 2, (dq * step):sum(), { rtol = 1e-5 })
+  test.close((T.attention(x + step, y, z, o) - T.attention(x - step, y, z, o)):sum() / 2, (dq * step):sum(),
+    { rtol = 1e-5 })
 end)
 
 test("positions count from each packed sequence's start", function()
@@ -89,7 +90,8 @@ end)
 test("a position needs an axis that exists", function()
   test.raises(function() T.position "rows" end, "axis must be a number")
   test.raises(function() T.position(0.5) end, "whole number")
-  test.raises(function() T.apply(T.ones { 2, 3 }, T.chain():mul(T.position(2))) end, "along axis 2, and its values have 2 axes")
+  test.raises(function() T.apply(T.ones { 2, 3 }, T.chain():mul(T.position(2))) end,
+    "along axis 2, and its values have 2 axes")
   test.raises(function() T.attention(q, k, v, { score = T.chain():add(T.position(-5)) }) end, "along axis -5")
   test.raises(function() T.chain():add(1, I) end, "w must be a number or have one element")
 end)

@@ -11,7 +11,9 @@ local DIFFERENCING_NOISE = 1e-6
 
 local function hold_to(wanted, results, text, noise)
   test.equal(#results, #wanted, text)
-  for i, want in ipairs(wanted) do test.equal(arrays.difference(results[i], want, noise), nil, text .. ": result " .. i) end
+  for i, want in ipairs(wanted) do
+    test.equal(arrays.difference(results[i], want, noise), nil, text .. ": result " .. i)
+  end
 end
 
 local function hold_to_oracle(c)

@@ -9,7 +9,7 @@ local MEMBERS = {
   { "T", function() return T end, [[randn rand zeros ones empty full randint seed tensor index_add apply load save
     contents device gemm gemm_symmetric gemm_backward chain math softmax softmax_backward layout sparse to_sparse check
     compare assert_check assert_close bench profile tune configs explain with kernel i32 i64 f32
-    experiment]] },
+    attention attention_backward position experiment]] },
   { "T.layout", function() return T.layout end, [[dense fixed variable bigbird longformer sliding_window random
     from_function from_strings from_tensor from_mtx]] },
   { "T.math", function() return T.math end, "exp log sqrt rsqrt tanh erf sigmoid abs min max where" },
@@ -33,6 +33,9 @@ local OPTIONS = {
   gemm_backward = "m_offsets k_offsets",
   softmax = "scale dtype out backend config bias key_mask mask key_mask_mode mask_mode causal batch_invariant",
   softmax_backward = "scale dtype out backend config",
+  attention = [[scale causal window layout block_indices block score sinks q_offsets kv_offsets kv_lengths pages
+    batch_invariant out backend config]],
+  attention_backward = "deterministic",
   ["layout.fixed"] = PATTERN .. "local_blocks global_blocks global_patterns global_rows",
   ["layout.variable"] = PATTERN .. "local_blocks global_indices global_end_indices global_rows random_blocks",
   ["layout.bigbird"] = PATTERN .. "window_blocks global_blocks random_blocks",

@@ -58,6 +58,22 @@ TEST("softmax and its gradient") {
         HOLDS(result(0), 0, 0, 0.75, -0.75));
 }
 
+TEST("attention over packed sequences, and its gradient") {
+  start();
+  tl_positions* offsets = POSITIONS(0, 2, 3);
+  const tl_attention_options o = {.scale = &(double){log(3)}, .causal = "bottom_right", .q_offsets = offsets};
+  const tl_tensor* ones = filled(LIST(int64_t, 3, 1, 1), LIST(float, 1));
+  const tl_tensor* k = filled(LIST(int64_t, 3, 1, 1), LIST(float, 0, 1, 5));
+  const tl_tensor* v = filled(LIST(int64_t, 3, 1, 1), LIST(float, 4, 8, 7));
+  CHECK(tl_attention(context, ones, k, v, &o, &results) == 0 && results.count == 2);
+  const tl_tensor *out = result(0), *lse = result(1);
+  CHECK(HOLDS(out, 4, 7, 7) && HOLDS(lse, 0, log(4), 5 * log(3)));
+  CHECK(tl_attention_backward(context, ones, ones, k, v, out, lse, &o, &results) == 0 && results.count == 3);
+  const tl_tensor *dq = result(0), *dk = result(1), *dv = result(2);
+  CHECK(HOLDS(dq, 0, 0.75 * log(3), 0) && HOLDS(dk, -0.75 * log(3), 0.75 * log(3), 0) && HOLDS(dv, 1.25, 0.75, 1));
+  tl_positions_destroy(offsets);
+}
+
 TEST("an integer mask with no mode leaves a warning") {
   start();
   CHECK(tl_clone(context, VECTOR(1, 1), "i32", &results) == 0);

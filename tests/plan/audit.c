@@ -21,6 +21,12 @@ static struct {
     {"softmax/tiled:", audit_tiled_softmax, .waits = true},
     {"softmax/registers:", audit_held_softmax, .waits = true},
     {"softmax/sparse:", audit_sparse_softmax, .waits = true},
+    {"attention/hopper/", audit_hopper_attention, 90, .waits = true},
+    {"attention/portable/", audit_portable_attention, .waits = true},
+    {"attention/passes:merge_parts", audit_merge_parts, .waits = true},
+    {"attention/passes:mark_blocks", audit_mark_blocks, .waits = true},
+    {"attention/passes:", audit_query_pass, .waits = true},
+    {"reference/attention:", audit_reference_attention},
     {"glue/copy:copy_flat", audit_flat_copy},
     {"glue/copy:fill_flat", audit_flat_fill},
     {"glue/copy:copy_rows", audit_row_copy},
@@ -164,7 +170,7 @@ void audit_plan(const tl_call* call, const tl_plan* plan) {
   audit a = {call, plan};
   const bool is_empty = tl_count_of(call->outputs[0]) == 0;
   forget_slots();
-  CHECK(is_empty == !plan->first || call->family == TL_INDEX_ADD);
+  CHECK(is_empty == !plan->first || call->family == TL_INDEX_ADD || call->family == TL_ATTENTION);
   for (a.action = plan->first; a.action; a.action = a.action->next) {
     CHECK(a.action->kind != TL_RUN_ON_CPU);
     (a.action->kind == TL_RUN_CUBLAS ? audit_cublas : audit_kernel)(&a);

@@ -32,6 +32,8 @@ typedef void auditor(audit* a);
 auditor audit_hopper, audit_planes, audit_portable, audit_apply, audit_merge, audit_cublas, audit_reference_product,
     audit_reference_step;
 auditor audit_dense_softmax, audit_tiled_softmax, audit_held_softmax, audit_sparse_softmax, audit_reference_softmax;
+auditor audit_hopper_attention, audit_portable_attention, audit_merge_parts, audit_mark_blocks, audit_query_pass,
+    audit_reference_attention;
 auditor audit_flat_copy, audit_flat_fill, audit_row_copy, audit_transpose, audit_pointwise, audit_reduce,
     audit_index_add, audit_copy_blocks, audit_draw;
 

@@ -106,6 +106,10 @@ static const tl_positions* positions_of(const int64_t* values, int64_t count) {
   return drawn.positions[drawn.positions_count++] = tl_positions_create(values, count);
 }
 
+const tl_positions* unseen_positions(tl_dims dims) {
+  return drawn.positions[drawn.positions_count++] = tl_positions_in(row_major(TL_I32, dims), NULL);
+}
+
 const tl_positions* any_offsets(int64_t groups, int64_t total) {
   int64_t values[MOST_POSITIONS] = {0};
   const bool even = one_in(3);

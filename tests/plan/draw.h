@@ -34,6 +34,7 @@ tl_tensor* any_sparse(tl_dtype dtype, int64_t batch, tl_layout* layout);
 const tl_positions* any_offsets(int64_t groups, int64_t total);
 const tl_positions* any_gather(int64_t count, int64_t bound);
 const tl_positions* any_order(int64_t count);
+const tl_positions* unseen_positions(tl_dims dims);
 
 // It breaks no rule by itself, but may be illegal for a product.
 tl_text any_hopper_config(void);

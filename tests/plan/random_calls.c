@@ -297,6 +297,42 @@ static int draw_conversion(tl_request* r) {
   return tl_request_to_dense(r, s);
 }
 
+// Packed tensors have their rows first.
+static tl_dims heads_of(const tl_attention_options* o, int64_t batch, int64_t heads, int64_t rows, int64_t width) {
+  return o->q_offsets ? DIMS(rows, heads, width) : DIMS(batch, heads, rows, width);
+}
+
+static int draw_attention(tl_request* r) {
+  static const bool IN_ANY_ORDER = false;
+  const tl_dtype dtype = any_float();
+  const int64_t batch = between(1, 3), key_heads = between(1, 2), heads = key_heads * ANY_OF(int, 1, 1, 3, 8);
+  const int64_t width = ANY_OF(int, 5, 64, 64, 80, 128, 128, 256), value_width = one_in(4) ? between(1, 256) : width;
+  int64_t queries = one_in(4) ? 1 : between(1, 700), keys = any_size(one_in(4) ? 3000 : 600), pool = 0;
+  tl_attention_options o = {.causal = one_in(2) ? "bottom_right" : NULL, .batch_invariant = one_in(8)};
+  o.sinks = one_in(4) ? any_input(TL_F32, DIMS(heads)) : NULL, o.deterministic = one_in(2) ? &IN_ANY_ORDER : NULL;
+  switch (between(0, 4)) {
+    case 0: o.q_offsets = any_offsets(batch, queries), o.kv_offsets = any_offsets(batch, keys); break;
+    case 1:
+      o.layout = any_layout(3, 40);
+      if (o.layout->heads != 1 && o.layout->heads != heads) return 0;
+      queries = o.layout->block_rows * o.layout->block - between(0, 9), keys = o.layout->block_cols * o.layout->block;
+      break;
+    case 2: o.block = 32, o.block_indices = unseen_positions(DIMS(1, heads, tl_divide_up(queries, 32), 2)); break;
+    case 3:
+      pool = 9, keys = 16 * between(1, 9);
+      o.pages = unseen_positions(DIMS(batch, 4)), o.kv_lengths = any_gather(batch, 4 * keys);
+      break;
+    default: break;
+  }
+  const tl_tensor* q = any_input(dtype, heads_of(&o, batch, heads, queries, width));
+  const tl_tensor* k = any_input(dtype, heads_of(&o, pool ? pool : batch, key_heads, keys, width));
+  const tl_tensor* v = any_input(dtype, heads_of(&o, pool ? pool : batch, key_heads, keys, value_width));
+  if (pool || one_in(3)) return tl_request_attention(r, q, k, v, &o);
+  const tl_tensor* out = any_input(dtype, heads_of(&o, batch, heads, queries, value_width));
+  const tl_tensor* lse = any_input(TL_F32, o.q_offsets ? DIMS(heads, queries) : DIMS(batch, heads, queries));
+  return tl_request_attention_backward(r, out, q, k, v, out, lse, &o);
+}
+
 static int draw_random(tl_request* r) { return tl_request_random(r, "randn", row_major(TL_F32, any_rows(999)), NULL); }
 
 TEST("dense and batched products") { audit_calls(400, draw_batched); }
@@ -313,6 +349,7 @@ TEST("apply") { audit_calls(150, draw_apply); }
 TEST("dense softmax and its gradient") { audit_calls(600, draw_softmax); }
 TEST("masked softmax") { audit_calls(200, draw_masked_softmax); }
 TEST("sparse softmax and its gradient") { audit_calls(200, draw_sparse_softmax); }
+TEST("attention and its gradient") { audit_calls(200, draw_attention); }
 TEST("copies, fills and arithmetic") { audit_calls(400, draw_pointwise); }
 TEST("reductions") { audit_calls(150, draw_reduction); }
 TEST("index_add") { audit_calls(100, draw_index_add); }

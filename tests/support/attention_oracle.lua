@@ -50,9 +50,11 @@ local function sequences_of(q, k, o)
   for b = 1, q_offsets and #q_offsets - 1 or q.shape[1] do
     found[b] = q_offsets and {
       queries = q_offsets[b + 1] - q_offsets[b], keys = kv_offsets[b + 1] - kv_offsets[b],
-      query = function(h, i) return { q_offsets[b] + i, h } end, key = function(h, j) return { kv_offsets[b] + j, h } end,
+      query = function(h, i) return { q_offsets[b] + i, h } end,
+      key = function(h, j) return { kv_offsets[b] + j, h } end,
     } or {
-      queries = q.shape[3], keys = lengths and lengths[b] or k.shape[3], query = function(h, i) return { b - 1, h, i } end,
+      queries = q.shape[3], keys = lengths and lengths[b] or k.shape[3],
+      query = function(h, i) return { b - 1, h, i } end,
       key = function(h, j)
         return pages and { pages[b][math.floor(j / k.shape[3]) + 1], h, j % k.shape[3] } or { b - 1, h, j }
       end,
@@ -98,8 +100,8 @@ local function add_row(to, first, weight, from, second)
   for c = 1, to.shape[#to.shape] do to.values[first + c] = to.values[first + c] + weight * from.values[second + c] end
 end
 
----Calls visit(query's positions, head, its index in the lse, visible keys), where each key has its positions, its score,
----and that score's slope by the product.
+---Calls visit(query's positions, head, its index in the lse, visible keys), where each key has its positions,
+---its score, and that score's slope by the product.
 local function each_query(q, k, o, steps, visit)
   local heads, scale, score_of = q.shape[2], o.scale or math.max(q.shape[#q.shape], 1) ^ -0.5, chain_function(steps)
   local in_block = block_rule(o, heads)
@@ -109,7 +111,8 @@ local function each_query(q, k, o, steps, visit)
         local query, keys = sequence.query(h, i), {}
         for j = 0, sequence.keys - 1 do
           local key, at = sequence.key(math.floor(h * k.shape[2] / heads), j), { b - 1, h, i, j }
-          local x = in_window(o, sequence, i, j) and in_block(unpack(at)) and scale * dot(q, row_at(q, query), k, row_at(k, key))
+          local x = in_window(o, sequence, i, j) and in_block(unpack(at))
+            and scale * dot(q, row_at(q, query), k, row_at(k, key))
           local score = x and score_of(x, at) or HIDDEN
           local slope = score ~= HIDDEN and scale * (score_of(x + 2 ^ -24, at) - score_of(x - 2 ^ -24, at)) * 2 ^ 23
           keys[#keys + 1] = slope and { at = key, score = score, slope = slope } or nil
@@ -140,7 +143,9 @@ function oracle.forward(q, k, v, o, steps)
     for _, key in ipairs(keys) do top = math.max(top, key.score) end
     local sum = sink == HIDDEN and 0 or math.exp(sink - top)
     for _, key in ipairs(keys) do sum = sum + math.exp(key.score - top) end
-    for _, key in ipairs(keys) do add_row(out, row_at(out, query), math.exp(key.score - top) / sum, v, row_at(v, key.at)) end
+    for _, key in ipairs(keys) do
+      add_row(out, row_at(out, query), math.exp(key.score - top) / sum, v, row_at(v, key.at))
+    end
     lse.values[index] = top + math.log(sum)
   end)
   return out, lse

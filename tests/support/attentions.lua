@@ -26,7 +26,10 @@ local FORMULAS = {
   function(M) return function(x, v, w) return M.erf(x) * M.tanh(v) - x / M.sqrt(1 + w ^ 2 + x ^ 2) end end,
 }
 
-local function length(most) return chance(0.03) and 0 or chance(0.2) and random(3) or chance(0.3) and 64 * random(math.ceil(most / 64)) or random(most) end
+local function length(most)
+  return chance(0.03) and 0 or chance(0.2) and random(3) or chance(0.3) and 64 * random(math.ceil(most / 64))
+    or random(most)
+end
 
 local function positions(list) return chance(0.5) and list or T.tensor(list, pick { "i32", "i64" }) end
 
@@ -53,7 +56,9 @@ end
 
 ---An operand as tensors store it, or with its heads side by side in each row.
 local function operand(dims, dtype)
-  if #dims == 4 and chance(0.4) then return T.randn({ dims[1], dims[3], dims[2], dims[4] }, dtype):permute(0, 2, 1, 3) end
+  if #dims == 4 and chance(0.4) then
+    return T.randn({ dims[1], dims[3], dims[2], dims[4] }, dtype):permute(0, 2, 1, 3)
+  end
   return chance(0.6) and T.randn(dims, dtype) or strided(dims, dtype)
 end
 
@@ -121,9 +126,12 @@ local function score_steps(c, o)
   if chance(0.25) then return { { "mul", pick { 0.5, 0.02 } }, { "act", "tanh" }, { "mul", pick { 2, 50 } } } end
   local steps = {}
   for _ = 1, random(3) do
-    local kind, v, weight = pick { "mul", "add", "add", "scalar", "clamp", "act", c.maps and "map" }, score_operand(c, o)
-    steps[#steps + 1] = kind == "add" and { "add", v, chance(0.2) and T.full({ 1 }, weight, pick(FLOATS)) or weight * pick { 1, -0.5, 0 } }
-      or kind == "mul" and { "mul", v } or kind == "scalar" and { "add", 0.75, 1 } or kind == "clamp" and { "clamp", -random(), 2 * random() }
+    local kind = pick { "mul", "add", "add", "scalar", "clamp", "act", c.maps and "map" or nil }
+    local v, weight = score_operand(c, o)
+    local w = chance(0.2) and T.full({ 1 }, weight, pick(FLOATS)) or weight * pick { 1, -0.5, 0 }
+    steps[#steps + 1] = kind == "add" and { "add", v, w }
+      or kind == "mul" and { "mul", v } or kind == "scalar" and { "add", 0.75, 1 }
+      or kind == "clamp" and { "clamp", -random(), 2 * random() }
       or kind == "act" and { "act", pick(ACTIVATIONS) } or { "map", pick(FORMULAS), v, (score_operand(c, o)) }
     if kind == "mul" then steps[#steps + 1] = { "mul", weight } end
   end
@@ -141,7 +149,9 @@ local function add_rules(c, o)
 end
 
 local function make_operands(c, o)
-  local function dims(batch, heads, rows, width) return o.q_offsets and { rows, heads, width } or { batch, heads, rows, width } end
+  local function dims(batch, heads, rows, width)
+    return o.q_offsets and { rows, heads, width } or { batch, heads, rows, width }
+  end
   c.q = operand(dims(c.batch, c.heads, c.queries, c.width), c.dtype)
   c.dout = operand(dims(c.batch, c.heads, c.queries, c.value_width), c.dtype)
   for name, width in pairs { k = c.width, v = c.value_width } do
@@ -150,17 +160,20 @@ local function make_operands(c, o)
   c.k, c.v = operand(c.k, c.dtype), operand(c.v, c.dtype)
   for b, keys in ipairs(c.lengths or {}) do
     local entry = not c.page and b - 1 or keys % c.page > 0 and c.pages[b][math.ceil(keys / c.page)]
-    for _, t in ipairs(entry and { c.k, c.v } or {}) do poison(t, { entry, entry + 1 }, {}, { c.page and keys % c.page or keys, t.shape[3] }) end
+    for _, t in ipairs(entry and { c.k, c.v } or {}) do
+      poison(t, { entry, entry + 1 }, {}, { c.page and keys % c.page or keys, t.shape[3] })
+    end
   end
 end
 
----Gives q, k, v, dout, the options `o`, the chain's `steps`, and a `text` that says what it is. The reference gets small
----ones, which may have maps.
+---Gives q, k, v, dout, the options `o`, the chain's `steps`, and a `text` that says what it is. The reference gets
+---small ones, which may have maps.
 function attentions.draw(seed, form, backend)
   math.randomseed(seed)
   T.seed(seed)
   local small, o = backend == "reference", { backend = backend }
-  local c = { most = small and 36 or test.small and 200 or 500, maps = small, batch = random(3), key_heads = random(2), o = o }
+  local c = { most = small and 36 or test.small and 200 or 500,
+    maps = small, batch = random(3), key_heads = random(2), o = o }
   c.heads, c.queries, c.keys = c.key_heads * pick { 1, 1, 2, 3, small and 2 or 8 }, length(c.most), length(c.most)
   c.dtype = pick { "bf16", "bf16", "f16", backend == "portable" and "f32" or small and "f64" or "bf16" }
   c.width = small and random(0, 6) or pick(WIDTHS)
@@ -169,10 +182,13 @@ function attentions.draw(seed, form, backend)
   add_rules(c, o)
   make_operands(c, o)
   if not small and chance(0.5) then
-    o.config = { tile_m = chance(0.5) and 2 ^ random(0, 6) or nil, split = pick { 1, 2, 3, 7 }, key_split = pick { 1, 2, 5 } }
+    o.config = { tile_m = chance(0.5) and 2 ^ random(0, 6) or nil,
+      split = pick { 1, 2, 3, 7 }, key_split = pick { 1, 2, 5 } }
   end
   local named = {}
-  for name, value in pairs(o) do named[#named + 1] = name .. (type(value) ~= "table" and " " .. tostring(value) or "") end
+  for name, value in pairs(o) do
+    named[#named + 1] = name .. (type(value) ~= "table" and " " .. tostring(value) or "")
+  end
   table.sort(named)
   c.text = ("%s %d: %s q (%s), v (%s); %s; %s"):format(form, seed, c.dtype, table.concat({ unpack(c.q.shape) }, ", "),
     table.concat({ unpack(c.v.shape) }, ", "), table.concat(named, ", "), tostring(o.score))

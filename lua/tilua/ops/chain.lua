@@ -49,7 +49,8 @@ function Position.__tostring(self) return ("position(%d)"):format(self.axis) end
 ---@return Position
 function chain.position(axis)
   local given = shape.number(axis) or errors.raise("position: axis must be a number, got %s", errors.describe(axis))
-  return setmetatable({ axis = options.integer("position", "axis", given, -C.TL_MAX_RANK, C.TL_MAX_RANK - 1) }, Position)
+  return setmetatable({ axis = options.integer("position", "axis", given, -C.TL_MAX_RANK, C.TL_MAX_RANK - 1) },
+    Position)
 end
 
 ---@param self Chain

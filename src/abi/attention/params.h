@@ -12,8 +12,18 @@
 //   dq       own q, dout   other k, v      dq = dS k,   where dS = P (own[1] other[1]' - delta)
 //   dk, dv   own k, v      other q, dout   dk = dS q, and dv = P dout
 //
-// So result i is a sum of rows of other[i]. out and dv have the place 1.
-typedef enum { TL_SUMS_OUT, TL_SUMS_DQ, TL_SUMS_DK, TL_SUMS_DV, TL_SUMS_DK_AND_DV } tl_sums;
+// So result i is a sum of rows of other[i]. out and dv have the place 1. The last is dk and dv, and on the way each
+// step adds its share of dq to memory.
+typedef enum { TL_SUMS_OUT, TL_SUMS_DQ, TL_SUMS_DK, TL_SUMS_DV, TL_SUMS_DK_AND_DV, TL_SUMS_ALL } tl_sums;
+
+// Where those shares are added up, unscaled: two planes, for the left and the right columns, with a row for each query.
+typedef struct {
+  float* planes[2];
+  int32_t cols;  // of a plane
+} tl_dq_sums;
+
+// Rows are copied there from shared memory as they are, so their groups of 8 columns are swizzled for its banks.
+TL_SHARED int tl_dq_column(int64_t query, int col) { return col ^ (int)(query & 3) * 8; }
 
 typedef enum {
   TL_SCORES_PLAIN,    // `factor` is all that there is to do, and the exponential takes it for nothing
@@ -35,6 +45,7 @@ typedef struct {
   float* partials;
   float* lse;    // row-major, as are the next two. The gradient takes it times log2(e), and +inf for -inf.
   float* delta;  // each row of out times dout's
+  tl_dq_sums dq;
   tl_matrix sinks;
   tl_scoring scoring;
   float before, factor;  // the softmax is of 2^(factor score)
@@ -63,6 +74,9 @@ enum { TL_ATTENTION_THREADS = 384, TL_ATTENTION_ROWS = 128, TL_ATTENTION_SHARED_
   X(dkv_64, TL_SUMS_DK_AND_DV, 64, 64, 64)    \
   X(dkv_96, TL_SUMS_DK_AND_DV, 96, 96, 64)    \
   X(dkv_128, TL_SUMS_DK_AND_DV, 128, 128, 64) \
+  X(all_64, TL_SUMS_ALL, 64, 64, 64)          \
+  X(all_96, TL_SUMS_ALL, 96, 96, 64)          \
+  X(all_128, TL_SUMS_ALL, 128, 128, 64)       \
   X(dk_256, TL_SUMS_DK, 256, 256, 32)         \
   X(dv_256, TL_SUMS_DV, 256, 256, 32)
 
@@ -97,11 +111,15 @@ typedef struct {
 
 // ---- The small kernels, in which a warp or a part of one takes a row.
 
-enum { TL_ROW_PASS_THREADS = 256, TL_MERGED_ROWS = TL_ROW_PASS_THREADS / 32, TL_LANES_A_DELTA = 8 };
+enum { TL_ROW_PASS_THREADS = 256, TL_MERGED_ROWS = TL_ROW_PASS_THREADS / 32, TL_LANES_A_QUERY = 8 };
 
-// What the gradient needs of each query, and from that the gradient of the sinks.
+// What the gradient does for each query: its delta, from that the gradient of the sinks, and for TL_SUMS_ALL its dq.
 typedef struct {
   tl_matrix dout, out, given_lse, sinks;
   int32_t batches, heads, rows, width;
   float *lse, *delta, *dsinks;
-} tl_delta_params;
+  tl_dq_sums sums;  // are zeroed first, and at last rounded to
+  tl_matrix dq;
+  int32_t dq_width;
+  float scale;
+} tl_query_params;

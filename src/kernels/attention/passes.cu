@@ -103,9 +103,11 @@ TL_PASS merge_parts(const __grid_constant__ tl_attention_params p) {
 
 // ---- What the gradient needs of each query
 
-static TL_DEVICE const char* row_of(const tl_matrix& m, const tl_delta_params& p, int64_t query) {
+static TL_DEVICE int64_t count_queries(const tl_query_params& p) { return int64_t{p.batches} * p.heads * p.rows; }
+
+static TL_DEVICE char* row_of(const tl_matrix& m, const tl_query_params& p, int64_t query) {
   const int64_t head = query / p.rows;
-  return static_cast<const char*>(m.data) +
+  return static_cast<char*>(m.data) +
          (head / p.heads * m.outer + head % p.heads * m.inner + query % p.rows * m.row << size_shift(m.dtype));
 }
 
@@ -125,36 +127,53 @@ static TL_DEVICE float product_of_units(uint4 a, uint4 b) {
 template <int Dtype>
 static TL_DEVICE float share_of_delta(const char* dout, const char* out, int width) {
   constexpr int kBytes = Dtype == TL_F32 ? 4 : 2;
-  const int lane = threadIdx.x % TL_LANES_A_DELTA, units = width * kBytes / kUnitBytes,
+  const int lane = threadIdx.x % TL_LANES_A_QUERY, units = width * kBytes / kUnitBytes,
             rest = units * kUnitBytes + lane * kBytes;
   float sum = 0;
 #pragma unroll 2
-  for (int unit = lane; unit < units; unit += TL_LANES_A_DELTA) {
+  for (int unit = lane; unit < units; unit += TL_LANES_A_QUERY) {
     sum +=
         product_of_units<Dtype>(reinterpret_cast<const uint4*>(dout)[unit], reinterpret_cast<const uint4*>(out)[unit]);
   }
   return rest < width * kBytes ? fmaf(load_float(dout + rest, Dtype), load_float(out + rest, Dtype), sum) : sum;
 }
 
-TL_PASS find_deltas(const __grid_constant__ tl_delta_params p) {
-  const int64_t query = min(thread_number() / TL_LANES_A_DELTA, int64_t{p.batches} * p.heads * p.rows - 1);
+TL_PASS find_deltas(const __grid_constant__ tl_query_params p) {
+  const int64_t query = min(thread_number() / TL_LANES_A_QUERY, count_queries(p) - 1);
   const char *dout = row_of(p.dout, p, query), *out = row_of(p.out, p, query);
   float delta;
   wait_for_previous_kernel();
   const float lse = load_float(row_of(p.given_lse, p, query), p.given_lse.dtype);
   with_constant<TL_BF16, TL_F32 + 1>(p.out.dtype,
                                      [&](auto type) { delta = share_of_delta<type.value>(dout, out, p.width); });
-  delta = lanes_sum(delta, TL_LANES_A_DELTA);
-  if (thread_number() == query * TL_LANES_A_DELTA)
-    p.delta[query] = delta, p.lse[query] = lse == -INFINITY ? INFINITY : lse * kLog2E;
+  delta = lanes_sum(delta, TL_LANES_A_QUERY);
+  if (thread_number() == query * TL_LANES_A_QUERY)
+    p.delta[query] = delta, p.lse[query] = lse == -kInfinity ? kInfinity : lse * kLog2E;
+  for (int col = threadIdx.x % TL_LANES_A_QUERY * 4; col < p.sums.cols; col += TL_LANES_A_QUERY * 4) {
+    for (float* plane : p.sums.planes) *reinterpret_cast<float4*>(plane + query * p.sums.cols + col) = {};
+  }
+}
+
+// A thread makes a unit.
+TL_PASS round_dq(const __grid_constant__ tl_query_params p) {
+  const int cols = p.sums.cols, units = 2 * cols / 8, col = threadIdx.x % units * 8;
+  const int64_t query = blockIdx.x * int64_t{TL_ROW_PASS_THREADS / units} + threadIdx.x / units;
+  wait_for_previous_kernel();
+  if (query >= count_queries(p) || col >= p.dq_width) return;
+  const float* sums = p.sums.planes[col >= cols] + query * cols + tl_dq_column(query, col % cols);
+  const float4 left = reinterpret_cast<const float4*>(sums)[0], right = reinterpret_cast<const float4*>(sums)[1];
+  float x[] = {left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w};
+  for (float& value : x) value *= p.scale;
+  store_unit(row_of(p.dq, p, query) + 2 * col,
+             p.dq.dtype == TL_BF16 ? pack_fragments<TL_BF16>(x) : pack_fragments<TL_F16>(x));
 }
 
 // A block takes a head.
-TL_PASS sum_dsinks(const __grid_constant__ tl_delta_params p) {
+TL_PASS sum_dsinks(const __grid_constant__ tl_query_params p) {
   wait_for_previous_kernel();
   const float sink = sink_of(p.sinks, blockIdx.x);
   float sum = 0;
-  for (int64_t batch = 0; batch < p.batches && sink != -INFINITY; batch++) {
+  for (int64_t batch = 0; batch < p.batches && sink != -kInfinity; batch++) {
     const int64_t first = (batch * p.heads + blockIdx.x) * p.rows;
 #pragma unroll 8
     for (int row = threadIdx.x; row < p.rows; row += TL_ROW_PASS_THREADS)

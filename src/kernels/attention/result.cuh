@@ -40,6 +40,7 @@ TL_DEVICE void store_rounded(const Strip& strip, const Accumulators<1, N>& sums,
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < 4; i++) {
+      if (N > 128) __syncwarp();  // there are registers for only one unit at a time
       const uint4 unit = load_shared_128(swizzled(slab, lane / 8 + 4 * i, lane % 8 * kUnitBytes));
       if (units[i] && first + lane % 8 * 8 < width) store_unit(units[i] + 2 * first, unit);
     }
@@ -80,12 +81,13 @@ TL_DEVICE void finish_softmax(const Strip& strip, const RunningSoftmax& softmax,
   for (int half = 0; half < 2; half++) {
     const OwnRow own = strip.lane_row(half);
     const float sink = sink_of(p.sinks, own.has_room ? own.head : 0);
-    const Normalizer row(softmax.top[half], softmax.total(half), is_part ? -INFINITY : sink);
+    const Normalizer row(softmax.top[half], softmax.total(half), is_part ? -kInfinity : sink);
     float* lse = is_part ? partial_row(p, strip.task.slot, strip.top + lane_id() / 4 + 8 * half)
                          : p.lse + own.number(p.schedule.sequences, strip.task);
     if (own.has_room && lane_id() % 4 == 0) *lse = row.lse;
     factors[half] = row.factor;
   }
+  __syncwarp();  // or ptxas takes the main loop for divergent, and keeps none of its state in uniform registers
 }
 
 template <uint32_t Dtypes, int N>

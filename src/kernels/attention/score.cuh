@@ -123,7 +123,8 @@ struct ScoreRun {
 // Going forward there are no gradients, and the compiler drops the slopes.
 template <bool Backward, int N>
 TL_DEVICE void run_score_chain(const Strip& strip, const Step& step, float* scores, float* gradients) {
-  constexpr int kCount = Backward ? (TL_MAPS > 0 ? 8 : 4) : TL_MAPS > 0 ? N / 2 : 8, kRuns = N / 2 / kCount;
+  constexpr int kCount = Backward ? (TL_MAPS > 0 ? 8 : 4) : TL_MAPS > 0 ? N / 2 : N > 64 ? 8 : 4;
+  constexpr int kRuns = N / 2 / kCount;
   const tl_attention_params& p = strip.p;
   if (__any_sync(kAllLanes, min(strip.task.sequence.own.size, strip.task.sequence.other.size) == 0)) return;
   ScorePlaces at = {strip, step.head, int(step.first + lane_id() % 4 * 2)};
@@ -142,7 +143,7 @@ TL_DEVICE void run_score_chain(const Strip& strip, const Step& step, float* scor
       for (int i = 0, j = known.value * kCount; i < kCount; i++, j++) {
         const Sloped score = run.scores[i];
         scores[j] = score.value * kLog2E, keep_in_place(scores[j]);
-        if constexpr (Backward) gradients[j] = either(score.value == -INFINITY, 0.f, gradients[j] * score.slope);
+        if constexpr (Backward) gradients[j] = either(score.value == -kInfinity, 0.f, gradients[j] * score.slope);
       }
     });
   }

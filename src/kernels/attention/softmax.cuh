@@ -24,7 +24,7 @@ struct Normalizer {
 };
 
 TL_DEVICE float sink_of(const tl_matrix& sinks, int head) {
-  if (!sinks.data) return -INFINITY;
+  if (!sinks.data) return -kInfinity;
   return load_float(static_cast<const char*>(sinks.data) + (head * sinks.inner << size_shift(sinks.dtype)),
                     sinks.dtype);
 }
@@ -36,6 +36,12 @@ TL_DEVICE float over_row(float x, F combine) {
   return combine(x, __shfl_xor_sync(kAllLanes, x, 2));
 }
 
+template <int N>
+TL_DEVICE void scale_rows(Accumulators<1, N>& sums, const float (&factors)[2]) {
+#pragma unroll
+  for (int i = 0; i < N / 2; i++) sums.x[0][i] *= factors[half_of(i)];
+}
+
 // Weights are taken against a top that need only be near a row's greatest score so far: it is raised when a score
 // passes it by kLead. After the first few steps that hardly ever happens, so neither do the shuffles and the rescaling.
 struct RunningSoftmax {
@@ -43,19 +49,29 @@ struct RunningSoftmax {
   float top[2] = {kNoTop, kNoTop};
   float sum[2] = {0.f, 0.f};  // of this lane's weights
 
-  // Turns scores into weights. True if the sums of earlier steps must be rescaled, by `shrink`.
+  // Of this lane's scores, times the factor.
   template <int N>
-  TL_DEVICE bool weigh(Accumulators<1, N>& scores, float factor, float (&shrink)[2]) {
-    float* x = scores.x[0];
-    float most[2][2] = {{x[0], x[1]}, {x[2], x[3]}};
+  static TL_DEVICE float2 greatest(const Accumulators<1, N>& scores, float factor) {
+    const float* x = scores.x[0];
+    float most[4] = {x[0], x[1], x[2], x[3]};
 #pragma unroll
-    for (int i = 4; i < N / 2; i++) most[half_of(i)][i % 2] = fmaxf(most[half_of(i)][i % 2], x[i]);
-    const float tops[2] = {fmaxf(most[0][0], most[0][1]) * factor, fmaxf(most[1][0], most[1][1]) * factor};
-    const bool rises = __any_sync(kAllLanes, tops[0] > top[0] + kLead || tops[1] > top[1] + kLead);
-    if (rises) shrink[0] = raise(0, tops[0]), shrink[1] = raise(1, tops[1]);
+    for (int i = 4; i < N / 2; i++) most[i % 4] = fmaxf(most[i % 4], x[i]);
+    return {fmaxf(most[0], most[1]) * factor, fmaxf(most[2], most[3]) * factor};
+  }
+
+  // If those are too great, raises the tops, and shrinks the sums so far to match.
+  template <int Width>
+  TL_DEVICE void keep_up(float2 greatest, Accumulators<1, Width>& sums) {
+    if (!__any_sync(kAllLanes, greatest.x > top[0] + kLead || greatest.y > top[1] + kLead)) return;
+    scale_rows(sums, {raise(0, greatest.x), raise(1, greatest.y)});
+  }
+
+  // Turns scores into weights.
+  template <int N>
+  TL_DEVICE void weigh(Accumulators<1, N>& scores, float factor) {
+    float* x = scores.x[0];
 #pragma unroll
     for (int i = 0; i < N / 2; i++) sum[half_of(i)] += x[i] = fast_exp2(fmaf(x[i], factor, -top[half_of(i)]));
-    return rises;
   }
 
   TL_DEVICE float total(int half) const {
@@ -71,12 +87,6 @@ struct RunningSoftmax {
     return shrink;
   }
 };
-
-template <int N>
-TL_DEVICE void scale_rows(Accumulators<1, N>& sums, const float (&factors)[2]) {
-#pragma unroll
-  for (int i = 0; i < N / 2; i++) sums.x[0][i] *= factors[half_of(i)];
-}
 
 // ---- The gradient. It needs two numbers of each query, whose place depends on which way the scores are turned.
 
@@ -102,22 +112,30 @@ struct RowStatistics {
   }
 };
 
+// The queries of a step, when those are the other rows.
+struct StepQueries {
+  int64_t first;  // its number among all
+  int existing;
+
+  static TL_DEVICE StepQueries of(const tl_sequences& all, const tl_task& task, const Step& step) {
+    const int64_t head = int64_t(task.sequence.batch) * all.heads + task.other_head + step.head;
+    return {head * all.queries + task.sequence.other.start + step.first, task.sequence.other.size - step.first};
+  }
+
+  TL_DEVICE float2 statistics(const tl_attention_params& p, int col) const {
+    return col < existing ? float2{p.lse[first + col], p.delta[first + col]} : float2{};
+  }
+};
+
 // The queries are the columns, and each step's numbers wait in shared memory.
 template <int N>
 struct ColumnStatistics {
   static constexpr int kBytes = 2 * N * sizeof(float);
   uint32_t rows;
 
-  static TL_DEVICE float2 fetch(const tl_attention_params& p, const tl_task& task, const Step& step, int col) {
-    const tl_sequences& all = p.schedule.sequences;
-    const int64_t head = int64_t(task.sequence.batch) * all.heads + task.other_head + step.head;
-    const int64_t query = head * all.queries + task.sequence.other.start + step.first + col;
-    return step.first + col < task.sequence.other.size ? float2{p.lse[query], p.delta[query]} : float2{};
-  }
-
   TL_DEVICE void stage(int col, float2 numbers) const {
-    store_shared_f32(staged_column(rows, col), numbers.x),
-        store_shared_f32(staged_column(rows + kBytes / 2, col), numbers.y);
+    store_shared_f32(staged_column(rows, col), numbers.x);
+    store_shared_f32(staged_column(rows + kBytes / 2, col), numbers.y);
   }
 
   template <class F>
@@ -127,18 +145,24 @@ struct ColumnStatistics {
 };
 
 // The products of q and k become the probabilities P, and those of dout and v the products' gradients, but for the
-// scale. What is hidden is zeroed last, so it may have come to anything.
-template <int CapDtype, int N, class Statistics>
-TL_DEVICE void differentiate_softmax(const Strip& strip, const Step& step, const Statistics& queries,
-                                     Accumulators<1, N>& scores, Accumulators<1, N>& gradients) {
+// scale. score() is to do what make_scores does, if the scores need that.
+template <int N, class Statistics, class Score>
+TL_DEVICE void differentiate_softmax(float factor, const Statistics& queries, Accumulators<1, N>& scores,
+                                     Accumulators<1, N>& gradients, Score score) {
   queries.combine(kDelta, gradients, [](float x, float delta) { return x - delta; });
-  make_scores<CapDtype, true>(strip, step, scores, gradients.x[0]);
-  queries.combine(kLse, scores,
-                  [factor = strip.p.factor](float x, float lse) { return fast_exp2(fmaf(x, factor, -lse)); });
+  score();
+  queries.combine(kLse, scores, [=](float x, float lse) { return fast_exp2(fmaf(x, factor, -lse)); });
 #pragma unroll
   for (int i = 0; i < N / 2; i++) gradients.x[0][i] *= scores.x[0][i];
-  if (__builtin_expect(step.masked, 0)) {
-    const Visible visible(strip, step);
-    visible.keep(scores, 0.f), visible.keep(gradients, 0.f);
-  }
+}
+
+// The same for any step. What is hidden is zeroed last, so it may have come to anything.
+template <int CapDtype, int N, class Statistics>
+TL_DEVICE void differentiate_step(const Strip& strip, const Step& step, const Statistics& queries,
+                                  Accumulators<1, N>& scores, Accumulators<1, N>& gradients) {
+  differentiate_softmax(strip.p.factor, queries, scores, gradients,
+                        [&] { make_scores<CapDtype, true>(strip, step, scores, gradients.x[0]); });
+  if (!step.masked) return;
+  const Visible visible(strip, step);
+  visible.keep(scores, 0.f), visible.keep(gradients, 0.f);
 }

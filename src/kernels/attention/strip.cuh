@@ -3,6 +3,8 @@
 
 #include "kernels/attention/walk.cuh"
 
+constexpr float kInfinity = __builtin_bit_cast(float, 0x7F800000);
+
 // One row of a tile, which takes 2^shift rows from each of its heads.
 struct OwnRow {
   int head, position;  // in the tensors; in its sequence

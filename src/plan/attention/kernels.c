@@ -1,11 +1,13 @@
 // Attention on our kernels. Going forward it is one launch. The gradient takes one for what it needs of each query, one
 // that sums over keys for dq, and one or two that sum over queries for dk and dv; so no two blocks add to one element,
-// and the bits never vary. A launch whose tiles are split is followed by one that merges them.
+// and the bits never vary. That works out the scores twice. If bits may vary, one launch sums all three instead. A
+// launch whose tiles are split is followed by one that merges them.
 #include "plan/attention/parts.h"
 #include "plan/glue.h"
 #include "plan/variant.h"
 
 enum { UNIT_BYTES = 16, GRAIN = 8 };  // the second in floats of a partial result
+enum { DQ_GRAIN = 64 };  // the sums of dq are padded to this, which is too wasteful for half as many columns
 
 static const double LOG2_E = 1.4426950408889634;
 
@@ -40,14 +42,16 @@ static tl_tensor padded_like(tl_plan* plan, const tl_tensor* t) {
   return padded;
 }
 
-// What is not aligned is copied, and so are queries that are broadcast over the heads that a tile may hold. One element
+// What is not aligned is copied. So are queries that are broadcast over the heads that a tile may hold, and rows so far
+// apart that a tensor map, which starts a tile before them, would start below address 0. One element
 // of 0 stands for an operand that has none.
 static int read_lines(errand* e, int input) {
   const tl_tensor* t = e->call->inputs[input];
   tl_lines* o = &e->operands[input];
   *o = lines_in(t);
   const bool is_by_query = input != TL_INPUT_K && input != TL_INPUT_V, is_empty = tl_count_of(t) == 0;
-  if (!is_empty && is_aligned(o) && (!is_by_query || o->matrix.inner || o->heads == 1)) return 0;
+  const bool has_map = (uintptr_t)t->data / TL_ATTENTION_ROWS > (uintptr_t)o->matrix.row * tl_dtype_size(t->dtype);
+  if (!is_empty && is_aligned(o) && has_map && (!is_by_query || o->matrix.inner || o->heads == 1)) return 0;
   tl_tensor least = *t;
   for (int axis = 0; axis < t->rank; axis++) least.shape[axis] = tl_most(t->shape[axis], 1);
   const tl_tensor copy = padded_like(e->plan, &least);
@@ -142,31 +146,62 @@ static int plan_sums(const errand* e, tl_sums sums, const tl_tensor* first, cons
   return 0;
 }
 
-static int plan_deltas(errand* e) {
+static tl_query_params describe_queries(errand* e) {
   const tl_tensor* given = e->call->inputs[TL_INPUT_LSE];
   const tl_lines *dout = &e->operands[TL_INPUT_DOUT], *out = &e->operands[TL_INPUT_OUT];
-  tl_delta_params p = {dout->matrix,          out->matrix,         tl_column_of(given), e->params.sinks,
-                       (int32_t)out->batches, (int32_t)out->heads, (int32_t)out->rows,  .width = (int32_t)out->width};
+  tl_query_params p = {dout->matrix, out->matrix, tl_column_of(given), .sinks = e->params.sinks};
+  p.batches = (int32_t)out->batches, p.heads = (int32_t)out->heads;
+  p.rows = (int32_t)out->rows, p.width = (int32_t)out->width;
   p.lse = e->params.lse = tl_plan_temporary(e->plan, TL_F32, tl_dims_of(given)).data;
   p.delta = e->params.delta = tl_plan_temporary(e->plan, TL_F32, tl_dims_of(given)).data;
   p.dsinks = p.sinks.data ? e->call->outputs[3]->data : NULL;
-  tl_launch launch = {"attention/passes", "find_deltas",
-                      tl_divide_up(tl_count_of(given), TL_ROW_PASS_THREADS / TL_LANES_A_DELTA), TL_ROW_PASS_THREADS,
-                      .early = true};
-  TL_TRY(TL_PLAN_KERNEL(e->plan, launch, &p));
-  launch.kernel = "sum_dsinks", launch.grid = p.dsinks ? p.heads : 0;
-  return TL_PLAN_KERNEL(e->plan, launch, &p);
+  return p;
+}
+
+static int plan_pass(tl_plan* plan, const char* kernel, int64_t threads, const tl_query_params* p) {
+  const int64_t grid = tl_divide_up(threads, TL_ROW_PASS_THREADS);
+  const tl_launch launch = {"attention/passes", kernel, grid, TL_ROW_PASS_THREADS, .early = true};
+  return TL_PLAN_KERNEL(plan, launch, p);
+}
+
+static int64_t count_queries(const tl_query_params* p) { return (int64_t)p->batches * p->heads * p->rows; }
+
+static int plan_deltas(tl_plan* plan, const tl_query_params* p) {
+  TL_TRY(plan_pass(plan, "find_deltas", count_queries(p) * TL_LANES_A_QUERY, p));
+  return plan_pass(plan, "sum_dsinks", p->dsinks ? (int64_t)p->heads * TL_ROW_PASS_THREADS : 0, p);
+}
+
+static int plan_all_sums(errand* e, tl_query_params p) {
+  const tl_tensor* const* gradients = e->call->outputs;
+  const tl_tensor *dq = gradients[TL_INPUT_Q], written = writable(e->plan, dq);
+  p.dq = tl_heads_of(&written), p.dq_width = e->params.widths[0], p.scale = e->params.scale;
+  p.sums.cols = (int32_t)tl_round_up(tl_max(p.dq_width, e->params.widths[1]), DQ_GRAIN) / 2;
+  for (int i = 0; i < 2; i++) {
+    p.sums.planes[i] = tl_plan_temporary(e->plan, TL_F32, (tl_dims){2, {count_queries(&p), p.sums.cols}}).data;
+  }
+  e->params.dq = p.sums;
+  TL_TRY(plan_deltas(e->plan, &p));
+  TL_TRY(plan_sums(e, TL_SUMS_ALL, gradients[TL_INPUT_K], gradients[TL_INPUT_V]));
+  TL_TRY(plan_pass(e->plan, "round_dq", count_queries(&p) * 2 * p.sums.cols / GRAIN, &p));
+  return written.data == dq->data ? 0 : tl_plan_copy(e->plan, dq, &written, 0);
+}
+
+static bool can_sum(const errand* e, tl_sums sums) {
+  return tl_attention_kernel_for(e->backend, e->params.dtype, sums, e->params.widths);
 }
 
 static int plan_backward(errand* e) {
-  const tl_tensor* const* gradients = e->call->outputs;
-  TL_TRY(plan_deltas(e));
-  TL_TRY(plan_sums(e, TL_SUMS_DQ, gradients[TL_INPUT_Q], NULL));
-  if (tl_attention_kernel_for(e->backend, e->params.dtype, TL_SUMS_DK_AND_DV, e->params.widths)) {
-    return plan_sums(e, TL_SUMS_DK_AND_DV, gradients[TL_INPUT_K], gradients[TL_INPUT_V]);
-  }
-  TL_TRY(plan_sums(e, TL_SUMS_DK, gradients[TL_INPUT_K], NULL));
-  return plan_sums(e, TL_SUMS_DV, NULL, gradients[TL_INPUT_V]);
+  const tl_tensor *dq = e->call->outputs[TL_INPUT_Q], *dk = e->call->outputs[TL_INPUT_K];
+  const tl_tensor* dv = e->call->outputs[TL_INPUT_V];
+  const tl_query_params queries = describe_queries(e);
+  const bool may_vary = !e->call->attention.deterministic && !e->call->batch_invariant;
+  const bool suits = can_sum(e, TL_SUMS_ALL) && e->params.widths[0] > DQ_GRAIN / 2 && tl_count_of(dk) > 0;
+  if (may_vary && suits) return plan_all_sums(e, queries);
+  TL_TRY(plan_deltas(e->plan, &queries));
+  TL_TRY(plan_sums(e, TL_SUMS_DQ, dq, NULL));
+  if (can_sum(e, TL_SUMS_DK_AND_DV)) return plan_sums(e, TL_SUMS_DK_AND_DV, dk, dv);
+  TL_TRY(plan_sums(e, TL_SUMS_DK, dk, NULL));
+  return plan_sums(e, TL_SUMS_DV, NULL, dv);
 }
 
 static int plan_rounded(tl_plan* plan, const tl_call* call, const tl_choice* choice) {

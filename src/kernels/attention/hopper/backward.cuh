@@ -4,58 +4,116 @@
 #pragma once
 
 #include "kernels/attention/hopper/block.cuh"
+#include "kernels/attention/hopper/dq_adder.cuh"
 
 template <class S>
-TL_DEVICE void main_loop(const tl_attention_params& p, Turn<2> turn) {
-  constexpr bool kSumsFirst = S::kSums != TL_SUMS_DV, kSumsSecond = S::kSums >= TL_SUMS_DV;
-  auto& others = control().others;
+class MainLoop {
+ public:
+  TL_DEVICE MainLoop(const tl_attention_params& p, Turn<2> turn) : p(p), turn(turn) {}
+
+  TL_DEVICE void run() {
+    while (any_round()) {
+      if (TL_MAPS == 0 && p.scoring == TL_SCORES_PLAIN) {
+        while (stream.order.is(Order::kInnerNext)) inner_round();
+      }
+      if constexpr (S::kAddsDq) {
+        if (stream.order.is(Order::kFinishes))
+          dq.add(p.dq, 0, stream.place.slot, stream.own.slot), stream.leave_own(), __syncwarp();
+      }
+    }
+  }
+
+ private:
+  static constexpr bool kUsesGradients = S::kSums != TL_SUMS_DV, kUsesProbabilities = S::kSums >= TL_SUMS_DV;
+
+  const tl_attention_params& p;
+  const Turn<2> turn;
+  Stream<S> stream;
   OwnRows<S, 0> first_own;
   OwnRows<S, 1> second_own;
   Accumulators<1, S::kOthers> scores, gradients;
   WeightedSums<S, 0> by_gradients;
   WeightedSums<S, 1> by_probabilities;
   RowStatistics rows;
-  for (Stream<S> stream;; stream.advance()) {
-    const Order& order = stream.order;
+  DqAdder<S> dq;
+
+  // Each wait frees the registers of some weights for the products that are issued next.
+  template <bool Inner>
+  TL_DEVICE void multiply() {
+    auto& others = control().others;
+    const bool has_begun = Inner || stream.has_begun();
+    others[1].wait_until_full(stream.place);
+    turn.take();
+    if constexpr (kUsesProbabilities) by_probabilities.add(stream.before.slot, stream.adds);
+    if constexpr (S::kAddsDq) by_gradients.add(dq.own_slopes(), stream.before.slot, stream.adds);
+    if constexpr (kUsesGradients && !S::kAddsDq) by_gradients.add(stream.before.slot, stream.adds);
+    if constexpr (kUsesGradients && kUsesProbabilities) wgmma_wait<1>();
+    first_own.multiply(scores, stream.place.slot);
+    wgmma_wait<1>();
+    if constexpr (kUsesGradients) second_own.multiply(gradients, stream.place.slot);
+    turn.pass();
+    release(others[0], stream.before.slot, has_begun);
+    if constexpr (S::kByKeys && !S::kAddsDq) release(others[1], stream.before.slot, has_begun);
+    if (Inner) stream.read_flags();
+    wgmma_wait<0>();
+    scores.each(pin_register);
+    gradients.each([](float& x) { kUsesGradients ? pin_register(x) : void(x = 0); });
+    if constexpr (!S::kByKeys) release(others[1], stream.place.slot);
+    if constexpr (!S::kAddsDq) stream.leave_own();
+  }
+
+  TL_DEVICE auto queries() const {
+    if constexpr (S::kByKeys) return S::statistics(stream.place.slot);
+    if constexpr (!S::kByKeys) return rows;
+  }
+
+  TL_DEVICE void round_weights() {
+    if constexpr (kUsesProbabilities) by_probabilities.round(scores);
+    if constexpr (S::kAddsDq) dq.pool(gradients);
+    if constexpr (kUsesGradients && !S::kAddsDq) by_gradients.round(gradients);
+  }
+
+  // A task's last share has been added when the next task starts.
+  TL_DEVICE void add_dq(bool starts) {
+    if (!starts) dq.add(p.dq, 1, stream.before.slot, stream.own.slot);
+    release(control().others[1], stream.before.slot, !starts || stream.has_begun());
+  }
+
+  TL_DEVICE void inner_round() {
     stream.wait_for_step();
+    multiply<true>();
+    differentiate_softmax(p.factor, queries(), scores, gradients, [] {});
+    round_weights();
+    if constexpr (S::kAddsDq) add_dq(false);
+  }
+
+  TL_DEVICE void store(const Strip& done) {
+    const auto store_one = [&](auto& sums, int which) {
+      sums.each(pin_register);
+      store_gradient<1 << S::kDtype>(done, sums, which, S::slab(warp_id()));
+    };
+    if constexpr (S::kAddsDq) tma_store_wait<0>();  // for the slab
+    if constexpr (kUsesGradients) store_one(by_gradients.sums, 0);
+    if constexpr (kUsesProbabilities) store_one(by_probabilities.sums, 1);
+  }
+
+  // False at the end.
+  TL_DEVICE bool any_round() {
+    const Order& order = stream.order;
+    stream.wait_for_step(), stream.read_order();
     stream.take_own([&](int slot) {
       if constexpr (!S::kByKeys) rows.load(strip_of(p, order.task));
       first_own.take(slot);
-      if constexpr (kSumsFirst) second_own.take(slot);
+      if constexpr (kUsesGradients) second_own.take(slot);
     });
-
-    // Each wait frees the registers of some weights for the products that are issued next.
-    turn.take();
-    if constexpr (kSumsSecond) by_probabilities.add(stream.before.slot, stream.adds);
-    if constexpr (kSumsFirst) by_gradients.add(stream.before.slot, stream.adds);
-    if constexpr (kSumsFirst && kSumsSecond) wgmma_wait<1>();
-    first_own.multiply(scores, stream.place.slot);
-    wgmma_wait<1>();
-    release(others[0], stream.before.slot, stream.has_begun());
-    if constexpr (S::kByKeys) release(others[1], stream.before.slot, stream.has_begun());
-    others[1].wait_until_full(stream.place);
-    if constexpr (kSumsFirst) second_own.multiply(gradients, stream.place.slot);
-    turn.pass();
-
-    wgmma_wait<0>();
-    scores.each(pin_register);
-    gradients.each([](float& x) { kSumsFirst ? pin_register(x) : void(x = 0); });
-    if constexpr (!S::kByKeys) release(others[1], stream.place.slot);
-    stream.leave_own();
+    multiply<false>();
     if (!order.is(Order::kEnd)) {
-      const Strip strip = strip_of(p, order.task);
-      if constexpr (S::kByKeys)
-        differentiate_softmax<S::kDtype>(strip, order.step(), S::statistics(stream.place.slot), scores, gradients);
-      if constexpr (!S::kByKeys) differentiate_softmax<S::kDtype>(strip, order.step(), rows, scores, gradients);
+      differentiate_step<S::kDtype>(strip_of(p, order.task), order.step(), queries(), scores, gradients);
     }
-    if constexpr (kSumsFirst) by_gradients.round(gradients), by_gradients.sums.each(pin_register);
-    if constexpr (kSumsSecond) by_probabilities.round(scores), by_probabilities.sums.each(pin_register);
-
-    if (__builtin_expect(order.is(Order::kStarts) && stream.has_begun(), 0)) {
-      const Strip done = strip_of(p, stream.task_before);
-      if constexpr (kSumsFirst) store_gradient<1 << S::kDtype>(done, by_gradients.sums, 0, S::slab(warp_id()));
-      if constexpr (kSumsSecond) store_gradient<1 << S::kDtype>(done, by_probabilities.sums, 1, S::slab(warp_id()));
-    }
-    if (order.is(Order::kEnd)) return;
+    round_weights();
+    if (order.is(Order::kStarts) && stream.has_begun()) store(strip_of(p, stream.task_before));
+    if (order.is(Order::kEnd)) return false;
+    if constexpr (S::kAddsDq) add_dq(order.is(Order::kStarts));
+    return true;
   }
-}
+};

@@ -9,51 +9,57 @@
 
 // Each round of a main loop multiplies the present step's products, and adds up the sums of the step before, whose
 // weights it has worked out meanwhile. The first round's sums and the last round's products are of nothing, and unused.
+//
+// A lone warp pays some tens of cycles for each branch and each dependent instruction, and a round has only a few
+// hundred to spare. So a main loop has its round twice: for any step, and stripped bare for *inner* ones, which are
+// most.
 template <class S>
 struct Stream {
-  RingPlace place, before, own;
-  Order order;
-  int task_before = -1;  // of the step before, if there was one
-  int adds = 0;          // that step was not its task's first
+  RingPlace place = {S::kStages - 1, 1}, before;
+  RingPlace own = {S::kOwnTiles - 1, 1};
+  Order order = {0, 0, kNoTask, Order::kStarts};
+  int task_before, adds;  // of the step before: its task, and whether that had started earlier
 
-  TL_DEVICE bool has_begun() const { return task_before >= 0; }
+  TL_DEVICE bool has_begun() const { return task_before != kNoTask; }
 
-  // A shuffle tells the compiler that the whole warp takes the branches that follow from an order.
   TL_DEVICE void wait_for_step() {
+    task_before = order.task, adds = !order.is(Order::kStarts);
+    before = place, place.advance(S::kStages);
     control().others[0].wait_until_full(place);
-    order = control().orders[place.slot];
-    const uint32_t word = in_uniform_register(order.task << 8 | order.flags);
-    order.task = word >> 8, order.flags = word;
   }
+
+  // A reduction tells the compiler that the whole warp takes the branches that follow from an order.
+  TL_DEVICE void read_order() {
+    order = control().orders[place.slot];
+    order.task = in_uniform_register(order.task), order.flags = in_uniform_register(order.flags);
+  }
+
+  // All that an inner round needs of it.
+  TL_DEVICE void read_flags() { order.flags = in_uniform_register(control().orders[place.slot].flags); }
 
   // At a task's start, calls take(slot) with its own rows.
   template <class Take>
   TL_DEVICE void take_own(Take take) {
-    if (__builtin_expect((order.flags & (Order::kStarts | Order::kEnd)) != Order::kStarts, 1)) return;
+    if ((order.flags & (Order::kStarts | Order::kEnd)) != Order::kStarts) return;
+    own.advance(S::kOwnTiles);
     control().own.wait_until_full(own);
     take(own.slot);
-    if constexpr (S::kHoldsOwn) release_own();
+    if constexpr (!S::kKeepsOwnTile) release(control().own, own.slot);
   }
 
   // After the products.
-  TL_DEVICE void leave_own() {
-    if (!S::kHoldsOwn && order.is(Order::kFinishes)) release_own();
-  }
-
-  TL_DEVICE void advance() {
-    task_before = order.task, adds = !order.is(Order::kStarts);
-    before = place, place.advance(S::kStages);
+  TL_DEVICE void leave_own() const {
+    if constexpr (S::kKeepsOwnTile) release(control().own, own.slot, order.is(Order::kFinishes));
   }
 
  private:
-  TL_DEVICE void release_own() { release(control().own, own.slot), own.advance(S::kOwnTiles); }
+  static constexpr int kNoTask = S::kTasksKept;
 };
 
 TL_DEVICE Strip strip_of(const tl_attention_params& p, int task) { return {p, control().tasks[task], warp_id() * 16}; }
 
-// The math warps run main_loop<S>.
-template <class S, class MainLoop>
-TL_DEVICE void attention_block(const tl_hopper_attention_params& p, MainLoop main_loop) {
+template <template <class> class MainLoop, class S>
+TL_DEVICE void attention_block(const tl_hopper_attention_params& p) {
   const int warp = warp_id();
   if (warp == 0) init_barriers<S>();
   if (warp == 1 && lane_id() < 2 + S::kOwnOperands) tma_prefetch_map(p.maps + lane_id());
@@ -61,11 +67,11 @@ TL_DEVICE void attention_block(const tl_hopper_attention_params& p, MainLoop mai
   if (warp < kMathWarps) {
     grow_registers<232>();
     if (warp >= 4) Turn<2>{true, 1}.pass();
-    main_loop(p.common, Turn<2>{true, warp / 4});
+    MainLoop<S>(p.common, {true, warp / 4}).run();
   } else {
     shrink_registers<40>();
     if (warp == kSchedulerWarp) {
-      schedule_steps(p);
+      schedule_steps(p, S::kTasksKept);
     } else if (warp != kStatisticsWarp) {
       load_operands<S>(p, warp == kLoaderWarp1);
     } else if constexpr (S::kByKeys) {
@@ -74,9 +80,9 @@ TL_DEVICE void attention_block(const tl_hopper_attention_params& p, MainLoop mai
   }
 }
 
-#define TL_HOPPER_ATTENTION(dtype, name, ...)                                                              \
-  extern "C" __global__ void __launch_bounds__(TL_ATTENTION_THREADS, 1)                                    \
-      name(const __grid_constant__ tl_hopper_attention_params params) {                                    \
-    using S = Shape<dtype, __VA_ARGS__>;                                                                   \
-    attention_block<S>(params, [](const tl_attention_params& p, Turn<2> turn) { main_loop<S>(p, turn); }); \
+// For a file that has defined a MainLoop.
+#define TL_HOPPER_ATTENTION(dtype, name, ...)                           \
+  extern "C" __global__ void __launch_bounds__(TL_ATTENTION_THREADS, 1) \
+      name(const __grid_constant__ tl_hopper_attention_params params) { \
+    attention_block<MainLoop, Shape<dtype, __VA_ARGS__>>(params);       \
   }

@@ -7,6 +7,7 @@
 
 #include "kernels/attention/softmax.cuh"
 #include "kernels/pipeline/queue.cuh"
+#include "kernels/ptx/tma.cuh"
 
 constexpr int kMathWarps = 8;
 
@@ -15,7 +16,13 @@ enum Role { kSchedulerWarp = kMathWarps, kLoaderWarp0, kLoaderWarp1, kStatistics
 
 // A step, and what it is to the stream.
 struct __align__(16) Order {
-  enum : uint8_t { kStarts = 1, kFinishes = 2, kMasked = 4, kEnd = 8 };  // the end is no step, but starts like a task
+  enum : uint8_t {
+    kStarts = 1,    // a task; or with kEnd, it only lets the last one finish
+    kFinishes = 2,  // a task
+    kMasked = 4,
+    kInnerNext = 8,  // the next step is of the same task, and is not masked
+    kEnd = 16,
+  };
 
   int first;
   uint16_t head;
@@ -28,8 +35,7 @@ struct __align__(16) Order {
 
 TL_DEVICE bool is_work(const Order& order) { return !order.is(Order::kEnd); }
 
-// The scheduler is never further ahead of the math warps than the queue and a ring hold, so tasks need no barriers.
-constexpr int kQueueDepth = 4, kMostStages = 6, kTasksKept = 16;
+constexpr int kQueueDepth = 4, kMostStages = 6;
 
 struct Control {
   Ring<kQueueDepth> queue;
@@ -37,9 +43,11 @@ struct Control {
   Ring<kMostStages> others[2];
   Order orders[kMostStages];  // travel with others[0]
   Ring<2> own;
-  tl_task tasks[kTasksKept];
-  tl_attention_schedule
-      schedule;  // a copy, from which the compiler cannot work out more than the scheduler has registers for
+  Ring<2> slopes;                    // dS of both warpgroups, for dq
+  StepQueries queries[kMostStages];  // travel with others[1]
+  // A copy, from which the compiler cannot work out more than the scheduler has registers for.
+  tl_attention_schedule schedule;
+  tl_task tasks[kQueueDepth + kMostStages + 3];  // with fewer stages, the last are never used
 };
 
 extern __shared__ __align__(1024) char shared_memory[];
@@ -53,27 +61,36 @@ TL_DEVICE constexpr int panels_of(int width) { return (width + 63) / 64; }
 template <int Dtype, int Sums, int Width0, int Width1, int Others>
 struct Shape {
   static constexpr int kDtype = Dtype, kSums = Sums, kWidth0 = Width0, kWidth1 = Width1, kOthers = Others;
-  static constexpr bool kByKeys = Sums > TL_SUMS_DQ;
+  static constexpr bool kByKeys = Sums > TL_SUMS_DQ, kAddsDq = Sums == TL_SUMS_ALL;
   static constexpr int kOwnOperands = Sums == TL_SUMS_OUT || Sums == TL_SUMS_DV ? 1 : 2;
 
   // Where there are registers for them, own rows are held there, which spares shared memory a third of its traffic.
   static constexpr bool kHoldsOwn =
       Sums == TL_SUMS_OUT ? Width0 == 64 : Others == 64 && (Sums == TL_SUMS_DQ || Width0 == 64);
+  static constexpr bool kKeepsOwnTile = !kHoldsOwn || kAddsDq;  // until its task finishes
 
   static constexpr int kOwnPanel = TL_ATTENTION_ROWS * kLineBytes, kOtherPanel = Others * kLineBytes;
   static constexpr int kOwnBytes = (panels_of(Width0) + (kOwnOperands - 1) * panels_of(Width1)) * kOwnPanel;
   static constexpr int kStageBytes = (panels_of(Width0) + panels_of(Width1)) * kOtherPanel;
 
-  // The statistics, then the slabs, the own tiles and the stages.
-  static constexpr int kStatisticsAt = 2048, kSlabsAt = kStatisticsAt + (kByKeys ? 6 * 1024 : 0);
-  static constexpr int kOwnAt = kSlabsAt + kMathWarps * TL_SLAB_BYTES, kRoom = TL_ATTENTION_SHARED_BYTES - kOwnAt;
-  static constexpr int kOwnTiles = !kHoldsOwn && 2 * kOwnBytes + 3 * kStageBytes <= kRoom ? 2 : 1;
+  // The statistics, then the slabs, the slopes, the own tiles and the stages. A warp's share of dq may take two slabs.
+  static constexpr int kWarpBytes = (kAddsDq ? panels_of(Width0) : 1) * TL_SLAB_BYTES;
+  static constexpr int kSlabsAt = (kByKeys && kWarpBytes == TL_SLAB_BYTES ? 5 : 3) * 1024;
+  static constexpr int kSlopesAt = kSlabsAt + kMathWarps * kWarpBytes;
+  static constexpr int kOwnAt = kSlopesAt + (kAddsDq ? 2 * kOwnPanel : 0), kRoom = TL_ATTENTION_SHARED_BYTES - kOwnAt;
+  static constexpr int kOwnTiles = kKeepsOwnTile && 2 * kOwnBytes + 3 * kStageBytes <= kRoom ? 2 : 1;
   static constexpr int kFitting = (kRoom - kOwnTiles * kOwnBytes) / kStageBytes,
                        kStages = kFitting < kMostStages ? kFitting : kMostStages;
-  static_assert(sizeof(Control) <= kStatisticsAt && kStages >= 2, "it must fit");
+  static constexpr int kStatisticsAt = kSlabsAt - (kByKeys ? kStages * ColumnStatistics<Others>::kBytes : 0);
+
+  // The scheduler is never further ahead of the math warps than the queue and a ring hold, so tasks need no barriers.
+  static constexpr int kTasksKept = kQueueDepth + kStages + 3;
+  static_assert(sizeof(Control) - (kMostStages - kStages) * sizeof(tl_task) <= kStatisticsAt && kStages >= 2,
+                "it must fit");
 
   static TL_DEVICE uint32_t at(int bytes) { return shared_address(shared_memory) + bytes; }
-  static TL_DEVICE uint32_t slab(int warp) { return at(kSlabsAt + warp * TL_SLAB_BYTES); }
+  static TL_DEVICE uint32_t slab(int warp) { return at(kSlabsAt + warp * kWarpBytes); }
+  static TL_DEVICE uint32_t slopes(int slot) { return at(kSlopesAt + slot * kOwnPanel); }
   static TL_DEVICE ColumnStatistics<Others> statistics(int slot) {
     return {at(kStatisticsAt + slot * ColumnStatistics<Others>::kBytes)};
   }
@@ -92,6 +109,7 @@ TL_DEVICE void init_barriers() {
   if (slot < kQueueDepth) c.queue.init(slot, 1, S::kByKeys ? 3 : 2);
   if (slot < S::kStages) c.others[0].init(slot, 1, kMathWarps), c.others[1].init(slot, S::kByKeys ? 2 : 1, kMathWarps);
   if (slot < S::kOwnTiles) c.own.init(slot, S::kOwnOperands, kMathWarps);
+  if (slot < 2 && S::kAddsDq) c.slopes.init(slot, kMathWarps, kMathWarps);
   barrier_init_fence();
 }
 
@@ -99,5 +117,5 @@ TL_DEVICE void init_barriers() {
 template <int Slots>
 TL_DEVICE void release(Ring<Slots>& ring, int slot, bool wanted = true) {
   __syncwarp();
-  if (wanted && lane_id() == 0) ring.release(slot);
+  if (elect_one() && wanted) ring.release(slot);
 }

@@ -1,52 +1,87 @@
-// Attention's forward main loop on Hopper. A step's exponentials take half as long as its products, so they are hidden
-// twice over: a warpgroup works them out while its own P v of the step before is still running, and the two warpgroups
-// take turns at the tensor cores.
+// Attention's forward main loop on Hopper. A step's softmax takes a warpgroup about as long as its products, so the two
+// warpgroups take turns: one keeps the tensor cores busy while the other works out its weights.
 #pragma once
 
 #include "kernels/attention/hopper/block.cuh"
 
 template <class S>
-TL_DEVICE void main_loop(const tl_attention_params& p, Turn<2> turn) {
-  auto &keys = control().others[0], &values = control().others[1];
+class MainLoop {
+ public:
+  TL_DEVICE MainLoop(const tl_attention_params& p, Turn<2> turn) : p(p), turn(turn) {}
+
+  TL_DEVICE void run() {
+    while (any_round()) {
+      if (TL_MAPS == 0 && p.scoring == TL_SCORES_PLAIN) {
+        while (stream.order.is(Order::kInnerNext)) inner_round<false>();
+      } else if (TL_MAPS == 0 && S::kDtype == TL_BF16 && p.scoring == TL_SCORES_CAPPED) {
+        while (stream.order.is(Order::kInnerNext)) inner_round<true>();
+      }
+      if (stream.order.is(Order::kFinishes))
+        finish_softmax(strip_of(p, stream.order.task), softmax, factors), softmax = {};
+    }
+  }
+
+ private:
+  const tl_attention_params& p;
+  const Turn<2> turn;
+  Stream<S> stream;
   OwnRows<S, 0> queries;
   Accumulators<1, S::kOthers> scores;
   WeightedSums<S, 1> out;
   RunningSoftmax softmax;
   float factors[2];  // of the task that has finished, whose last sums are yet to be added
-  for (Stream<S> stream;; stream.advance()) {
-    const Order& order = stream.order;
-    stream.wait_for_step();
-    stream.take_own([&](int slot) { queries.take(slot); });
+
+  // Returns with the scores, while the last of P v still runs.
+  template <bool Inner>
+  TL_DEVICE void multiply() {
     turn.take();
     queries.multiply(scores, stream.place.slot);
-    if (stream.has_begun()) values.wait_until_full(stream.before);
+    if (Inner || stream.has_begun()) control().others[1].wait_until_full(stream.before);
+    if (Inner) stream.read_flags();
     out.add(stream.before.slot, stream.adds);
     turn.pass();
-
     wgmma_wait<1>();
     scores.each(pin_register);
-    release(keys, stream.place.slot), stream.leave_own();
-    float shrink[2];
-    bool rescales = false;
-    if (!order.is(Order::kEnd)) {
-      make_scores<S::kDtype, false>(strip_of(p, order.task), order.step(), scores);
-      if (__builtin_expect(order.is(Order::kMasked), 0))
-        Visible(strip_of(p, order.task), order.step()).keep(scores, -INFINITY);
-      rescales = softmax.weigh(scores, p.factor, shrink);
-    }
+    release(control().others[0], stream.place.slot), stream.leave_own();
+  }
 
+  TL_DEVICE void wait_for_sums(bool are_real) {
     wgmma_wait<0>();
     out.sums.each(pin_register);
-    release(values, stream.before.slot, stream.has_begun());
-    out.round(scores);
-    if (__builtin_expect(order.is(Order::kStarts), 0)) {
-      if (stream.has_begun())
-        store_out<1 << S::kDtype>(strip_of(p, stream.task_before), out.sums, factors, S::slab(warp_id()));
-      if (order.is(Order::kEnd)) return;
-    } else if (rescales) {
-      scale_rows(out.sums, shrink);
-    }
-    if (__builtin_expect(order.is(Order::kFinishes), 0))
-      finish_softmax(strip_of(p, order.task), softmax, factors), softmax = {};
+    release(control().others[1], stream.before.slot, are_real);
   }
-}
+
+  TL_DEVICE void weigh(float2 greatest) {
+    softmax.keep_up(greatest, out.sums);
+    softmax.weigh(scores, p.factor);
+    out.round(scores);
+  }
+
+  template <bool Capped>
+  TL_DEVICE void inner_round() {
+    stream.wait_for_step();
+    multiply<true>();
+    if constexpr (Capped) cap_scores<S::kDtype, false, S::kOthers>(p, scores.x[0], nullptr);
+    const float2 greatest = RunningSoftmax::greatest(scores, p.factor);
+    wait_for_sums(true);
+    weigh(greatest);
+  }
+
+  // False at the end.
+  TL_DEVICE bool any_round() {
+    const Order& order = stream.order;
+    stream.wait_for_step(), stream.read_order();
+    stream.take_own([&](int slot) { queries.take(slot); });
+    multiply<false>();
+    wait_for_sums(stream.has_begun());
+    if (order.is(Order::kStarts) && stream.has_begun()) {
+      store_out<1 << S::kDtype>(strip_of(p, stream.task_before), out.sums, factors, S::slab(warp_id()));
+    }
+    if (order.is(Order::kEnd)) return false;
+    const Strip strip = strip_of(p, order.task);
+    make_scores<S::kDtype, false>(strip, order.step(), scores);
+    if (order.is(Order::kMasked)) Visible(strip, order.step()).keep(scores, -kInfinity);
+    weigh(RunningSoftmax::greatest(scores, p.factor));
+    return true;
+  }
+};

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "kernels/attention/hopper/control.cuh"
-#include "kernels/ptx/tma.cuh"
 
 // One panel of `rows` rows from `row` on, of which only so many exist. What lies after a sequence's end may be NaN,
 // which a weight of 0 would not stop, so TMA must write zeros there; but it clips only at the end of an axis. So the
@@ -65,7 +64,7 @@ TL_DEVICE void load_operands(const tl_hopper_attention_params& p, int which) {
   for (; queue.wait(); queue.pop(), place.advance(S::kStages)) {
     const Order& order = queue.front();
     const bool loads_own = order.is(Order::kStarts) && which < S::kOwnOperands;
-    const bool own_is_free = S::kHoldsOwn || S::kOwnTiles > 1;  // most likely, so it goes first
+    const bool own_is_free = !S::kKeepsOwnTile || S::kOwnTiles > 1;  // most likely, so it goes first
     if (!own_is_free) load_other_tile<S>(p, which, order, place), __syncwarp();
     if (loads_own) load_own_tile<S>(p, which, control().tasks[order.task], own_place), own_place.advance(S::kOwnTiles);
     if (own_is_free) __syncwarp(), load_other_tile<S>(p, which, order, place);
@@ -80,13 +79,12 @@ TL_DEVICE void stage_statistics(const tl_attention_params& p) {
   QueueReader<Control> queue = {control(), depth};
   for (; queue.wait(); queue.pop(), place.advance(S::kStages)) {
     const Order& order = queue.front();
+    const auto queries = StepQueries::of(p.schedule.sequences, control().tasks[order.task], order.step());
     float2 numbers[S::kOthers / 32];
 #pragma unroll
-    for (int i = 0; i < S::kOthers / 32; i++) {
-      numbers[i] =
-          ColumnStatistics<S::kOthers>::fetch(p, control().tasks[order.task], order.step(), 32 * i + lane_id());
-    }
+    for (int i = 0; i < S::kOthers / 32; i++) numbers[i] = queries.statistics(p, 32 * i + lane_id());
     control().others[1].wait_until_empty(place);
+    if (S::kAddsDq && lane_id() == 0) control().queries[place.slot] = queries;
 #pragma unroll
     for (int i = 0; i < S::kOthers / 32; i++) S::statistics(place.slot).stage(32 * i + lane_id(), numbers[i]);
     __syncwarp();

@@ -5,6 +5,11 @@
 #include "kernels/fragment/slab.cuh"
 #include "kernels/ptx/wgmma.cuh"
 
+template <class S, int Which>
+TL_DEVICE uint64_t other_descriptor(int slot) {
+  return moved_descriptor(wgmma_descriptor(S::other_tile(Which, 0), S::kOtherPanel), slot * (S::kStageBytes / 16));
+}
+
 // A warpgroup's 64 rows of an own operand.
 template <class S, int Which>
 struct OwnRows {
@@ -25,7 +30,7 @@ struct OwnRows {
 
   // products = own other', with the other operand in that slot of its ring.
   TL_DEVICE void multiply(Accumulators<1, S::kOthers>& products, int slot) {
-    const uint64_t other = wgmma_descriptor(S::other_tile(Which, slot));
+    const uint64_t other = other_descriptor<S, Which>(slot);
     products.each(claim_register);
     wgmma_fence();
 #pragma unroll
@@ -58,14 +63,26 @@ struct WeightedSums {
 
   // sums = weights other, plus the sums unless `adds` is 0.
   TL_DEVICE void add(int slot, int adds) {
-    const uint64_t other = wgmma_descriptor(S::other_tile(Which, slot), S::kOtherPanel);
+    issue(slot, adds, [&](int k, uint64_t other, int adds) {
+      wgmma_held<kWidth, S::kDtype, true>(sums.x[0], weights[k], other, adds);
+    });
+  }
+
+  // The same with weights that are in shared memory, a line for each row.
+  TL_DEVICE void add(uint32_t stored, int slot, int adds) {
+    issue(slot, adds, [&](int k, uint64_t other, int adds) {
+      wgmma<kWidth, S::kDtype, false, true>(sums.x[0], moved_descriptor(wgmma_descriptor(stored), 2 * k), other, adds);
+    });
+  }
+
+ private:
+  template <class Multiply>
+  TL_DEVICE void issue(int slot, int adds, Multiply multiply) {
+    const uint64_t other = other_descriptor<S, Which>(slot);
     sums.each(pin_register);
     wgmma_fence();
 #pragma unroll
-    for (int k = 0; k < S::kOthers / 16; k++) {
-      wgmma_held<kWidth, S::kDtype, true>(sums.x[0], weights[k], moved_descriptor(other, k * kLineBytes),
-                                          k > 0 ? 1 : adds);
-    }
+    for (int k = 0; k < S::kOthers / 16; k++) multiply(k, moved_descriptor(other, k * kLineBytes), k > 0 ? 1 : adds);
     wgmma_commit();
   }
 };

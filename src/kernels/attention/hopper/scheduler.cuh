@@ -3,7 +3,6 @@
 #pragma once
 
 #include "kernels/attention/hopper/control.cuh"
-#include "kernels/ptx/tma.cuh"
 
 // An order is published when the next is known, and so whether it finishes its task. One lane does the writing.
 struct OrderWriter {
@@ -28,7 +27,7 @@ TL_DEVICE void write_steps(const tl_attention_schedule& s, int task, OrderWriter
   walk.start(s, control().tasks[task]);
   int flags = Order::kStarts;
   for (Step step; __syncwarp(), walk.next(s, control().tasks[task], step); flags = 0) {
-    if (!flags) writer.publish(0);
+    if (!flags) writer.publish(step.masked ? 0 : Order::kInnerNext);
     writer.draft(step, task, flags);
   }
   if (flags) writer.draft({control().tasks[task].sequence.other.size, 0, true, 0}, task, flags);
@@ -36,7 +35,7 @@ TL_DEVICE void write_steps(const tl_attention_schedule& s, int task, OrderWriter
 }
 
 // Each block draws once for each task that it takes, so the counter wraps back to 0 with the last draw.
-TL_DEVICE void schedule_steps(const tl_hopper_attention_params& p) {
+TL_DEVICE void schedule_steps(const tl_hopper_attention_params& p, int tasks_kept) {
   const tl_attention_schedule& s = control().schedule;
   for (int i = lane_id(); i < sizeof s / sizeof(int); i += 32) ((int*)&s)[i] = ((const int*)&p.common.schedule)[i];
   __syncwarp();
@@ -47,7 +46,7 @@ TL_DEVICE void schedule_steps(const tl_hopper_attention_params& p) {
     bool is_task = false;
     if (elect_one()) is_task = tl_task_at(&s, index, &control().tasks[task]);
     __syncwarp();
-    if (__any_sync(kAllLanes, is_task)) write_steps(s, task, writer), task = (task + 1) % kTasksKept;
+    if (__any_sync(kAllLanes, is_task)) write_steps(s, task, writer), task = (task + 1) % tasks_kept;
     index = in_uniform_register(lane_id() == 0 ? gridDim.x + atomicInc(p.counter, s.size - 1) : 0);
   }
   writer.draft({}, task, Order::kStarts), writer.publish(Order::kEnd);

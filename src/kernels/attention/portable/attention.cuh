@@ -44,10 +44,10 @@ TL_DEVICE void attend(const tl_attention_params& p, const tl_task& task, Steps& 
     if (steps.exist[1 - turn]) math.load_other(0, steps.found[1 - turn]);
 #pragma unroll
     for (int i = 0; i < Strips; i++) {
-      float shrink[2];
       make_scores<-1, false>(strip(i), step, scores[i]);
-      if (step.masked) Visible(strip(i), step).keep(scores[i], -INFINITY);
-      if (softmax[i].weigh(scores[i], p.factor, shrink)) scale_rows(out[i], shrink);
+      if (step.masked) Visible(strip(i), step).keep(scores[i], -kInfinity);
+      softmax[i].keep_up(RunningSoftmax::greatest(scores[i], p.factor), out[i]);
+      softmax[i].weigh(scores[i], p.factor);
     }
     math.add(out, scores, 1, step);
   }
@@ -86,12 +86,13 @@ TL_DEVICE void differentiate(const tl_attention_params& p, const tl_task& task, 
   for (int turn = 0; math.wait(), steps.exist[turn]; turn = 1 - turn) {
     const Step& step = steps.found[turn];
     math.load_other(0, step), math.load_other(1, step), steps.find(p, task, 1 - turn);
-    if (queries.by_keys && threadIdx.x < Others)
-      queries.columns.stage(threadIdx.x, queries.columns.fetch(p, task, step, threadIdx.x));
+    if (queries.by_keys && threadIdx.x < Others) {
+      queries.columns.stage(threadIdx.x, StepQueries::of(p.schedule.sequences, task, step).statistics(p, threadIdx.x));
+    }
     math.wait();
     math.multiply(scores, 0, step);
     if (which == 0) math.multiply(gradients, 1, step);
-    differentiate_softmax<-1>(strip, step, queries, scores[0], gradients[0]);
+    differentiate_step<-1>(strip, step, queries, scores[0], gradients[0]);
     if (which == 1) gradients[0] = scores[0];
     math.add(sums, gradients, which, step);
   }

@@ -41,7 +41,23 @@ struct TensorCores {
     }
   }
 
+  // Most steps are whole tiles of whole lines in one place, and need next to no arithmetic.
   TL_DEVICE void load_other(int which, const Step& step) const {
+    const int width = p.common.widths[which];
+    if (step.masked || p.common.schedule.sequences.page || width % 8) return load_any_other(which, step);
+    const int line = threadIdx.x / 8, col = threadIdx.x % 8 * 8;
+    const uint16_t* row = other_row<uint16_t>(p, task, which, step, line) + col;
+    const uint32_t to = swizzled(other_tile(which), line, 2 * col);
+#pragma unroll
+    for (int i = 0; i < Others; i += kLinesAtOnce, row += kLinesAtOnce * p.other[which].row) {
+#pragma unroll
+      for (int panel = 0; panel < Width / 64; panel++) {
+        copy_async_or_zero(64 * panel + col >= width, to + i * kLineBytes + panel * kOtherPanel, row + 64 * panel);
+      }
+    }
+  }
+
+  TL_DEVICE void load_any_other(int which, const Step& step) const {
 #pragma unroll 1
     for (int line = threadIdx.x / 8; line < Others; line += kLinesAtOnce) {
       load_row(which, other_tile(which), kOtherPanel, line, other_row<uint16_t>(p, task, which, step, line));
