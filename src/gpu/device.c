@@ -67,7 +67,7 @@ static int probe_kernels(tl_gpu* gpu) {
 
 static int set_up(tl_gpu* gpu, int ordinal) {
   if (gpu->owns_stream) TL_TRY(TL_CU(cuStreamCreate, &gpu->stream, CU_STREAM_NON_BLOCKING));
-  gpu->launch_stream = gpu->stream;
+  gpu->own_stream = gpu->launch_stream = gpu->stream;
   TL_TRY(open_pool(gpu, ordinal));
   TL_TRY(probe_kernels(gpu));
   return tl_open_places(gpu);
@@ -85,7 +85,9 @@ static int open_card(tl_gpu* gpu, int ordinal) {
   TL_TRY(check_supported(gpu));
   TL_TRY(TL_CU(cuDevicePrimaryCtxRetain, &gpu->context, gpu->device));
   TL_TRY(tl_gpu_enter(gpu, &switched));
+  const CUstreamCaptureMode mode = tl_set_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);  // the caller may be capturing
   const int status = set_up(gpu, ordinal);
+  tl_set_capture_mode(mode);
   tl_gpu_leave(switched);
   return status;
 }
@@ -106,7 +108,7 @@ tl_gpu* tl_gpu_open(int ordinal, void* stream) {
 void tl_gpu_close(tl_gpu* gpu) {
   CUcontext popped = NULL;
   if (gpu->context && tl_cu.cuCtxPushCurrent(gpu->context) == CUDA_SUCCESS) {
-    tl_close_places(gpu), tl_close_cublas(gpu);
+    tl_close_lanes(gpu), tl_close_places(gpu), tl_close_cublas(gpu);
     if (gpu->stream) tl_cu.cuStreamSynchronize(gpu->stream);
     tl_close_timers(gpu), tl_close_modules(gpu);
     if (gpu->places.bad_position) tl_cu.cuMemFreeHost(gpu->places.bad_position);

@@ -22,6 +22,7 @@
   X(cuCtxPushCurrent)                            \
   X(cuCtxPopCurrent)                             \
   X(cuCtxGetDevice)                              \
+  X(cuCtxSynchronize)                            \
   X(cuStreamCreate)                              \
   X(cuStreamSynchronize)                         \
   X(cuStreamDestroy)                             \
@@ -51,6 +52,9 @@
   X(cuEventElapsedTime)                          \
   X(cuStreamBeginCapture)                        \
   X(cuStreamEndCapture)                          \
+  X(cuStreamGetCaptureInfo_v3)                   \
+  X(cuThreadExchangeStreamCaptureMode)           \
+  X(cuGraphGetNodes)                             \
   X(cuGraphInstantiateWithFlags)                 \
   X(cuGraphUpload)                               \
   X(cuGraphLaunch)                               \

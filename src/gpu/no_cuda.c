@@ -7,6 +7,7 @@
 #include "gpu/monitor.h"
 #include "gpu/nvrtc.h"
 #include "gpu/run.h"
+#include "gpu/streams.h"
 #include "gpu/tensor_map.h"
 #include "gpu/timer.h"
 #include "gpu/trace.h"
@@ -36,6 +37,10 @@ void tl_gpu_leave(bool switched) {}
 const tl_card* tl_gpu_card(const tl_gpu* gpu) { return NULL; }
 int tl_gpu_driver_version(const tl_gpu* gpu) { return 0; }
 int tl_gpu_synchronize(tl_gpu* gpu) { return 0; }
+int tl_gpu_borrow_stream(tl_gpu* gpu, void* stream, tl_loan* loan) { return absent(); }
+void tl_gpu_return_stream(tl_gpu* gpu, const tl_loan* loan) {}
+int tl_gpu_restart_capture(tl_gpu* gpu, void* stream) { return absent(); }
+bool tl_gpu_is_capturing(const tl_gpu* gpu) { return false; }
 
 const tl_places* tl_gpu_places(const tl_gpu* gpu) { return NULL; }
 int tl_gpu_place_tables(tl_gpu* gpu, const tl_plan* plan) { return absent(); }
@@ -73,6 +78,9 @@ void tl_gpu_free(tl_gpu* gpu, void* data) {}
 
 int tl_timer_record(tl_gpu* gpu) { return absent(); }
 int tl_timer_start(tl_gpu* gpu) { return absent(); }
+int tl_timer_stop(tl_gpu* gpu) { return absent(); }
+int tl_timer_count_nodes(tl_gpu* gpu, int64_t* count) { return absent(); }
+int tl_timer_read(tl_gpu* gpu, double* us) { return absent(); }
 int tl_timer_finish(tl_gpu* gpu, tl_timer** timer) { return absent(); }
 void tl_timer_abandon(tl_gpu* gpu) {}
 int tl_timer_run(tl_gpu* gpu, tl_timer* timer, double* us) { return absent(); }

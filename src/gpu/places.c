@@ -6,11 +6,28 @@
 #include "gpu/memory.h"
 #include "gpu/run.h"
 #include "gpu/state.h"
+#include "gpu/streams.h"
 
-static int upload_new(tl_gpu* gpu, const void* data, int64_t bytes, void** copy) {
+enum { MOST_DROPPED_TABLES = 512, MOST_DROPPED_BYTES = 32 << 20 };
+
+static int allocate_and_upload(tl_gpu* gpu, const void* data, int64_t bytes, void** copy) {
   TL_TRY(tl_gpu_allocate(gpu, copy, bytes));
   if (!*copy) return tl_fail("out of memory on the GPU: a table needs %lld bytes", (long long)bytes);
   return tl_gpu_upload(gpu, *copy, data, bytes) ? (tl_gpu_free(gpu, *copy), -1) : 0;
+}
+
+// A borrowed stream is neither waited for nor captured from.
+static int upload_new(tl_gpu* gpu, const void* data, int64_t bytes, void** copy) {
+  CUstream stream = gpu->stream;
+  gpu->stream = gpu->own_stream;
+  const int status = allocate_and_upload(gpu, data, bytes, copy);
+  gpu->stream = stream;
+  return status;
+}
+
+int tl_make_counters(tl_gpu* gpu, uint32_t** counters) {
+  static const uint32_t ZEROS[TL_COUNTERS];
+  return upload_new(gpu, ZEROS, sizeof ZEROS, (void**)counters);
 }
 
 int tl_open_places(tl_gpu* gpu) {
@@ -21,6 +38,7 @@ int tl_open_places(tl_gpu* gpu) {
   void* copy = NULL;
   TL_TRY(upload_new(gpu, &START, sizeof START, &copy));
   gpu->places = (tl_places){.counters = copy, .zero_and_one = (float*)copy + TL_COUNTERS, .on_gpu = true};
+  gpu->own_counters = copy;
   TL_TRY(TL_CU(cuMemAllocHost, &copy, sizeof(tl_bad_position)));  // kernels reach pinned memory at the host's address
   gpu->places.bad_position = copy;
   *gpu->places.bad_position = (tl_bad_position){0};
@@ -41,7 +59,20 @@ static void sweep(tl_gpu* gpu, bool everything) {
   gpu->places.table_count = kept;
 }
 
-void tl_gpu_sweep_tables(tl_gpu* gpu) { sweep(gpu, false); }
+static bool are_many_dropped(const tl_gpu* gpu) {
+  int64_t count = 0, bytes = 0;
+  for (int i = 0; i < gpu->places.table_count; i++) {
+    if (gpu->tables[i].table->dropped) count++, bytes += gpu->tables[i].table->bytes;
+  }
+  return count > MOST_DROPPED_TABLES || bytes > MOST_DROPPED_BYTES;
+}
+
+// Any stream that was ever borrowed may still read a dropped table. So those gather until they are worth a wait for
+// all.
+void tl_gpu_sweep_tables(tl_gpu* gpu) {
+  if (!gpu->lanes || (are_many_dropped(gpu) && !tl_gpu_is_capturing(gpu) && tl_cu.cuCtxSynchronize() == CUDA_SUCCESS))
+    sweep(gpu, false);
+}
 
 void tl_close_places(tl_gpu* gpu) {
   sweep(gpu, true);
@@ -52,7 +83,7 @@ void tl_close_places(tl_gpu* gpu) {
 const tl_places* tl_gpu_places(const tl_gpu* gpu) { return &gpu->places; }
 
 int tl_gpu_place_tables(tl_gpu* gpu, const tl_plan* plan) {
-  sweep(gpu, false);
+  tl_gpu_sweep_tables(gpu);
   if (gpu->places.table_count + plan->absent_count > gpu->table_capacity) {
     const int capacity = 2 * (gpu->table_capacity + TL_MAX_TABLES);
     tl_placed_table* larger = realloc(gpu->tables, (size_t)capacity * sizeof *larger);

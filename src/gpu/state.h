@@ -17,14 +17,17 @@ struct tl_gpu {
   // Memory is allocated, freed and transferred on the stream. Kernels go to the launch stream, which is that one unless
   // a timer is recording.
   CUstream stream, launch_stream, capture_stream;
+  CUstream own_stream;  // the one that it was opened with, which `stream` is unless another is borrowed
   bool owns_stream;
-  CUevent start, stop;  // timers run one at a time, so they share these
+  struct tl_lane *lanes, *lane;  // of every stream that it has borrowed, and of the one that it has now
+  CUevent start, stop;           // timers run one at a time, so they share these
 
   struct tl_module* modules;
   tl_memo kernels;
   tl_trace* trace;
 
   tl_places places;  // with no workspace
+  uint32_t* own_counters;
   tl_placed_table* tables;
   int table_capacity;
 
@@ -34,6 +37,16 @@ struct tl_gpu {
 // The parts of tl_gpu_open and tl_gpu_close that other files see to.
 int tl_open_places(tl_gpu* gpu);
 void tl_close_places(tl_gpu* gpu);
+void tl_close_lanes(tl_gpu* gpu);
 void tl_close_modules(tl_gpu* gpu);
 void tl_close_timers(tl_gpu* gpu);
 void tl_close_cublas(tl_gpu* gpu);
+
+// TL_COUNTERS zeros, for tl_gpu_free. They are there when it returns.
+int tl_make_counters(tl_gpu* gpu, uint32_t** counters);
+
+// Of this thread. Returns the previous one.
+static inline CUstreamCaptureMode tl_set_capture_mode(CUstreamCaptureMode mode) {
+  tl_cu.cuThreadExchangeStreamCaptureMode(&mode);
+  return mode;
+}

@@ -20,6 +20,16 @@ int tl_timer_run(tl_gpu* gpu, tl_timer* timer, double* us);
 
 void tl_timer_free(tl_timer* timer);
 
+// In a graph that someone else captures, on a borrowed stream, the timed launches stand between tl_timer_start and
+// this.
+int tl_timer_stop(tl_gpu* gpu);
+
+// How many nodes that graph has so far.
+int tl_timer_count_nodes(tl_gpu* gpu, int64_t* count);
+
+// Waits for the stream, and gives the microseconds between the events of the graph that ran last.
+int tl_timer_read(tl_gpu* gpu, double* us);
+
 // Launches a kernel that reads `scratch`, pushing all else out of L2 if it is large enough.
 int tl_gpu_flush_l2(tl_gpu* gpu, void* scratch, int64_t bytes);
 

@@ -2,6 +2,8 @@
 
 #include "check.h"
 #include "engine/engine.h"
+#include "gpu/run.h"
+#include "gpu/streams.h"
 #include "mock_driver.h"
 
 static const char* const CARDS[] = {"H100", "A100", "RTX 5090"};
@@ -131,6 +133,51 @@ TEST("with a given stream and workspace, a warm call only launches, on that stre
   mock.calls = mock.launch_count = mock.encodings = 0;
   CHECK(split_product(context) == 0 && mock.launch_count > 0 && mock.calls == mock.launch_count + mock.encodings);
   for (int i = 0; i < mock.launch_count; i++) CHECK(mock.launches[i].stream == stream);
+  close_cleanly(context);
+}
+
+// Runs a product with a new layout, and gives the counters that it had.
+static const uint32_t* sample_on(tl_context* context, CUstream stream) {
+  tl_gpu* gpu = tl_context_gpu(context);
+  tl_layout* layout = lower_blocks();
+  const tl_tensor a = matrix(128, 64), b = matrix(64, 128);
+  tl_tensor out = tl_row_major(matrix(1, 1).data, TL_BF16, TL_GPU, 4, (int64_t[]){1, 3, 64, 64});
+  tl_loan loan;
+  out.layout = layout, mock.launch_count = 0;
+  CHECK(tl_gpu_borrow_stream(gpu, stream, &loan) == 0);
+  CHECK(tl_gemm(context, &a, &b, &(tl_gemm_options){.layout = layout, .out = &out}, NULL) == 0);
+  CHECK(tl_gpu_is_capturing(gpu) == (stream && stream == mock.capturing));
+  const uint32_t* counters = tl_gpu_places(gpu)->counters;
+  tl_gpu_return_stream(gpu, &loan);
+  CHECK(mock.launch_count > 0 && mock.launches[0].stream == stream && mock.waited_for != stream);
+  CHECK(mock.pushed == 0 && mock.mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+  tl_layout_release(layout);
+  return counters;
+}
+
+TEST("each borrowed stream and each capture has its own counters, and none of them is waited for") {
+  CUstream side = (CUstream)CARDS;
+  mock = (mock_state){tl_card_named("test", "H100"), .capturing = side};
+  tl_context* context = tl_context_create(&(tl_context_options){.device = TL_GPU});
+  CHECK(context);
+  const uint32_t* of_graph = sample_on(context, side);
+  CHECK(sample_on(context, side) == of_graph);
+  mock.capture++;
+  CHECK(sample_on(context, side) != of_graph);
+  mock.capturing = NULL;
+  const uint32_t *of_side = sample_on(context, side), *of_default = sample_on(context, NULL);
+  CHECK(of_side != of_graph && of_side != of_default && sample_on(context, side) == of_side && mock.device_waits == 0);
+  close_cleanly(context);
+}
+
+TEST("tables that a borrowed stream may read are freed only after a wait for the device, which is rare") {
+  tl_context* context = open_on("H100", NULL);
+  for (int i = 0; i < 2000; i++) {
+    const int allocations = mock.allocations, waits = mock.device_waits;
+    sample_on(context, NULL);
+    CHECK(mock.allocations > allocations || mock.device_waits > waits);
+  }
+  CHECK(mock.device_waits > 0 && mock.device_waits < 20 && mock.allocations < 600);
   close_cleanly(context);
 }
 

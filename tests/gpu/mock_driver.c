@@ -23,6 +23,11 @@ struct CUmod_st {
   if (!mock.pushed) return CUDA_ERROR_INVALID_CONTEXT; \
   if (++mock.calls == mock.fail_at) return CUDA_ERROR_OUT_OF_MEMORY
 
+// And it refuses these calls on a stream that is capturing, and on any other unless the thread's mode is relaxed.
+#define NOT_IN_A_CAPTURE(stream)                                                                     \
+  if (mock.capturing && ((stream) == mock.capturing || mock.mode != CU_STREAM_CAPTURE_MODE_RELAXED)) \
+  return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+
 static CUresult count(int* counter, int change) { return *counter += change, CUDA_SUCCESS; }
 
 CUresult cuDeviceGetCount(int* cards) { return *cards = 1, CUDA_SUCCESS; }
@@ -54,6 +59,24 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
 }
 CUresult cuStreamDestroy(CUstream stream) { return count(&mock.streams, -1); }
 
+CUresult cuStreamSynchronize(CUstream stream) {
+  NOT_IN_A_CAPTURE(stream);
+  return mock.waited_for = stream, CUDA_SUCCESS;
+}
+CUresult cuCtxSynchronize(void) { return count(&mock.device_waits, 1); }
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  const CUstreamCaptureMode before = mock.mode;
+  return mock.mode = *mode, *mode = before, CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph,
+                                   const CUgraphNode** nodes, const CUgraphEdgeData** edges, size_t* node_count) {
+  *status = stream == mock.capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  if (id) *id = mock.capture;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
   MAY_FAIL;
   return *pool = (CUmemoryPool)&mock.pools, count(&mock.pools, 1);
@@ -62,6 +85,7 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool) { return count(&mock.pools, -1); }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream stream) {
   MAY_FAIL;
+  NOT_IN_A_CAPTURE(stream);
   return posix_memalign((void**)address, 256, bytes) ? CUDA_ERROR_OUT_OF_MEMORY : count(&mock.allocations, 1);
 }
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
@@ -70,6 +94,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   MAY_FAIL;
+  NOT_IN_A_CAPTURE(stream);
   return memcpy((void*)to, from, bytes), count(&mock.uploads, 1);
 }
 

@@ -21,7 +21,12 @@ typedef struct {
   int fail_at;          // if not 0, the call with this number fails, counting those that make or launch something
   int calls;
 
-  int launch_count, uploads, loads, encodings;
+  CUstream capturing;  // a stream that is capturing, if not NULL, and the number of its capture
+  cuuint64_t capture;
+  CUstreamCaptureMode mode;
+
+  int launch_count, uploads, loads, encodings, device_waits;
+  CUstream waited_for;                  // last
   mock_launch launches[MOCK_LAUNCHES];  // the first few
 
   // What has been made and not yet ended.
