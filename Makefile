@@ -6,11 +6,12 @@ ifeq ($(origin NVCC),undefined)
 NVCC := $(firstword $(shell command -v nvcc) $(wildcard $(CUDA_HOME:%=%/bin/nvcc) /usr/local/cuda/bin/nvcc))
 endif
 CFLAGS ?= -O2 -g
+PYTHON ?= python3
 
 MAKEFLAGS += -j$(shell nproc) --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .PHONY: all run test test-gpu test-gpu-ptx test-gpu-sanitize lint lint-format lint-c lint-lua lint-types format
-.PHONY: coverage stage install uninstall dist clean FORCE
+.PHONY: extension lint-python coverage stage install uninstall dist clean FORCE
 
 find = $(sort $(shell find $1 -type f -name '$2' 2>/dev/null))
 # Replaces the target with $@.new only if they differ, so that what depends on it is not rebuilt for nothing.
@@ -39,6 +40,7 @@ all: $(TILUA) $(PUBLIC)
 # ---- Libraries: DEPS_CFLAGS, DEPS_LIBS, DEPS_LUA and DEPS_LICENSES say where they are.
 
 BUILDS_NOTHING := clean uninstall test-gpu test-gpu-ptx test-gpu-sanitize format lint-format lint-lua lint-types
+BUILDS_NOTHING += lint-python
 ifneq ($(filter-out $(BUILDS_NOTHING),$(or $(MAKECMDGOALS),all)),)
 include build/deps.mk
 endif
@@ -147,6 +149,43 @@ $(BUILD)/embedded_%.o: $(BUILD)/embedded_%.c
 
 -include $(OBJECTS:.o=.d) $(FATBINS:.fatbin=.d)
 
+# ---- Python: what a wheel holds beside src/python/tilua. pip makes this goal, with Cython and DLPack's header at hand.
+
+EXTENSION := build/extension/tilua
+CYTHON_SOURCES := $(wildcard src/python/engine/*)
+extension: $(EXTENSION)/_engine.abi3.so $(EXTENSION)/libluajit-5.1.so.2 $(EXTENSION)/licenses
+
+build/extension/engine.o: $(CYTHON_SOURCES) $(filter %.h,$(HEADERS)) $(BUILD)/flags
+	@mkdir -p $(@D)
+	@echo "CYTHON src/python/engine"
+	@$(PYTHON) -m cython --module-name tilua._engine -o $(@:.o=.c) src/python/engine/_engine.pyx
+	@$(CC) $(HOST_CFLAGS) $(CFLAGS) -Wno-error -Wno-unused -DPy_LIMITED_API=0x030A0000 -c -o $@ $(@:.o=.c) \
+	  -isystem "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
+	  -isystem "$$($(PYTHON) -m tvm_ffi.config --dlpack-includedir)"
+
+# The program's own parts are left out. The static LuaJIT cannot go in a shared object, so the shared one lies beside it.
+$(EXTENSION)/_engine.abi3.so: build/extension/engine.o $(LIBRARY_OBJECTS) \
+  $(filter-out %/main.o %/editor.o %/archive.o,$(HOST_OBJECTS)) $(EXTENSION)/libluajit-5.1.so.2
+	@echo "LINK  $@$(if $(NVCC),, (no nvcc, so no kernels: it will run on the CPU only))"
+	@$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic,--strip-debug,-rpath,'$$ORIGIN' -o $@ $^ $(SYSTEM_LIBS)
+
+$(EXTENSION)/libluajit-5.1.so.2: build/deps.mk
+	@install -D $(or $(DEPS_SHARED_LUAJIT),$(error The Python package needs LuaJIT 2.1's shared library)) $@
+
+$(EXTENSION)/licenses: build/deps.mk
+	@mkdir -p $@ && touch $@
+	@for pair in $(filter lua%,$(DEPS_LICENSES)); do cp "$${pair#*=}" "$@/$${pair%%=*}" || exit 1; done
+
+# The tests run the package as pip installs it, where Python and NumPy are present. `make test PYTHON=` leaves it out.
+build/python: $(TILUA) $(PUBLIC) $(CYTHON_SOURCES) $(call find,src/python,*.py*) pyproject.toml
+	@echo "PIP   $@"
+	@rm -rf $@ && MAKEFLAGS= $(PYTHON) -m pip install --quiet --no-deps --no-compile --target $@ .
+
+ifeq ($(SANITIZE)$(filter test,$(MAKECMDGOALS)),test)
+test: $(shell $(or $(PYTHON),false) -c 'import numpy, pip; print("build/python")' 2>/dev/null)
+endif
+export PYTHON
+
 # ---- Running and testing
 
 TESTS ?= tests
@@ -187,7 +226,7 @@ test-gpu-sanitize:
 
 FORMATTED = $(foreach pattern,*.c *.h *.cu *.cuh,$(call find,src experiments tests,$(pattern)))
 
-lint: lint-format lint-c lint-lua lint-types
+lint: lint-format lint-c lint-lua lint-types lint-python
 
 lint-format:
 	@clang-format --dry-run --Werror $(FORMATTED)
@@ -210,6 +249,12 @@ lint-types:
 	@lua-language-server --check lua --configpath '$(CURDIR)/.luarc.json' --checklevel Warning \
 	  --logpath '$(CURDIR)/build/types' --metapath '$(CURDIR)/build/types/meta' > build/types/report \
 	  || { tr '\r' '\n' < build/types/report | grep -Ev '^[ >=]*([0-9]+/[0-9]+.*)?$$'; exit 1; }
+
+lint-python:
+	@ruff check --quiet
+	@ruff format --quiet --diff
+	@cython-lint $(CYTHON_SOURCES)
+	@mypy --no-error-summary
 
 # ---- Installing
 

@@ -1,257 +1,232 @@
 #!/usr/bin/env python3
-"""Times PyTorch on the scoreboard's cases. It needs PyTorch and a GPU; tilua itself needs neither.
+"""Times PyTorch on the scoreboard's rows, and adds them to its log, so that `tilua report` shows both.
 
     python3 experiments/pytorch_baselines.py                     # every row; compiling takes most of the time
-    python3 experiments/pytorch_baselines.py grouped 'softmax bf16.*eager'
+    python3 experiments/pytorch_baselines.py cuDNN 'softmax bf16.*eager'
 
-A sample is one replay of a CUDA graph that rotates over input sets larger than L2, after 15 ms of rest. A figure is the
-median of 11 samples. Shapes are M x N x K, in bf16 unless the row says otherwise. Results are timed, not checked.
+It needs the Python package, PyTorch and a GPU. Shapes are M x N x K, or B x H x S x D, in bf16 unless the row says
+otherwise. Results are timed, not checked.
 """
+
 import argparse
-import math
-import multiprocessing
 import re
-import statistics
 import sys
-import time
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Callable, NamedTuple, Optional
+from typing import Any
 
-try:
-    import torch
-    import torch.nn.functional as F
-except ImportError as problem:
-    sys.exit(f"pytorch_baselines.py needs PyTorch: {problem}")
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
 
-SAMPLES, REST_SECONDS, SAMPLE_US = 11, 0.015, 1000
-LAUNCH_CYCLES = 200_000  # a spin that lasts until the graph is queued, so that the host's time is not counted
+import tilua
 
-
-class Case(NamedTuple):
-    run: Callable
-    make_inputs: Callable[[], tuple]
-    bytes_moved: Optional[int] = None  # for a case that memory bounds
+Run = Callable[[], object]
+Rows = Iterator[tuple[str, str, Callable[[], Run]]]  # the scoreboard's name, PyTorch's way, and what sets it up
 
 
-# ---- Cases
-
-
-def randn(*shape, dtype=torch.bfloat16):
+def randn(*shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
     return torch.randn(shape, dtype=dtype, device="cuda")
 
 
-def weights(*shape):
+def weights(*shape: int) -> Tensor:
     """Stored (..., N, K), and returned as the (..., K, N) that a product takes."""
-    return (randn(*shape) * shape[-1] ** -0.5).mT
+    return randn(*shape).mul(shape[-1] ** -0.5).mT
 
 
-def compiled(fn):
+def compiled(fn: Callable[..., Any]) -> Callable[..., Any]:
     torch.compiler.reset()
     return torch.compile(fn, dynamic=False, fullgraph=True)
 
 
-def swiglu(m, n, k):
-    def run(x, w):
+def named(size: tuple[int, ...]) -> str:
+    return "x".join(map(str, size))
+
+
+# ---- Products
+
+
+def swiglu(m: int, n: int, k: int) -> Run:
+    def run(x: Tensor, w: Tensor) -> Tensor:
         pre = x @ w
         return F.silu(pre[:, 0::2]) * pre[:, 1::2]
 
-    return Case(compiled(run), lambda: (randn(m, k), weights(n, k)))
+    return partial(compiled(run), randn(m, k), weights(n, k))
 
 
-def dact_swiglu(m, n, k):
-    def run(x, w, pre):
+def dact_swiglu(m: int, n: int, k: int) -> Run:
+    def run(x: Tensor, w: Tensor, pre: Tensor) -> tuple[Tensor, Tensor]:
         grad, gate, value = (x @ w).float(), pre[:, 0::2].float(), pre[:, 1::2].float()
         sigmoid = torch.sigmoid(gate)
         silu = gate * sigmoid
         dpre = torch.stack((grad * value * (sigmoid + silu * (1 - sigmoid)), grad * silu), dim=-1)
         return dpre.flatten(1).to(pre.dtype), (silu * value).to(pre.dtype)
 
-    return Case(compiled(run), lambda: (randn(m, k), weights(n, k), randn(m, 2 * n)))
+    return partial(compiled(run), randn(m, k), weights(n, k), randn(m, 2 * n))
 
 
-def grouped(gathers, rows=32768, tokens=4096, experts=64, width=2048):
+def grouped(gathers: bool, rows: int = 32768, tokens: int = 4096, experts: int = 64, width: int = 2048) -> Run:
     """The experts' loads are uniform from 0 to twice the mean."""
-    loads = torch.rand(experts, device="cuda").cumsum(0)
+    loads, positions = torch.rand(experts).cumsum(0).cuda(), torch.randint(tokens, (rows,)).cuda()
     ends = (rows * loads / loads[-1]).round().int()
-    positions = torch.randint(tokens, (rows,), device="cuda")
-    return Case(
-        lambda x, w: torch._grouped_mm(x[positions] if gathers else x, w, offs=ends),
-        lambda: (randn(tokens if gathers else rows, width), weights(experts, width, width)),
-    )
+    x, w = randn(tokens if gathers else rows, width), weights(experts, width, width)
+    return lambda: torch._grouped_mm(x[positions] if gathers else x, w, offs=ends)
 
 
-def softmax(backward, dtype, width, compiles):
-    rows = 2**28 // width
+def scaled(m: int, n: int, k: int, by_row: bool, fast: bool) -> Run:
+    a, b = randn(m, k).to(torch.float8_e4m3fn), randn(n, k).to(torch.float8_e4m3fn).T
+    a_scale, b_scale = (torch.ones(shape, device="cuda") for shape in ([(m, 1), (1, n)] if by_row else [(), ()]))
+    return partial(torch._scaled_mm, a, b, a_scale, b_scale, out_dtype=torch.bfloat16, use_fast_accum=fast)
 
-    def make_inputs():
-        x = randn(rows, width, dtype=dtype)
-        return (x, x.softmax(-1)) if backward else (x,)
 
-    def run(x, y=None):
+def block_sparse(mode: str, block: int, size: int = 8192) -> Run:
+    from torch.sparse._triton_ops import bsr_dense_mm, sampled_addmm  # it needs Triton
+
+    kept = blocks_of(tilua.layout.random(rows=size, cols=size, block=block, density=0.1, seed=1))[0]
+    row_starts, columns = F.pad(kept.sum(1).cumsum(0), (1, 0)), kept.nonzero()[:, 1].contiguous()
+    sparse = torch.sparse_bsr_tensor(row_starts, columns, randn(len(columns), block, block), (size, size))
+    if mode == "DSD":
+        return partial(bsr_dense_mm, sparse, randn(size, size))
+    return partial(sampled_addmm, sparse, randn(size, size), weights(size, size), beta=0.0)
+
+
+def product_rows() -> Rows:
+    for label, case in ("swiglu", swiglu), ("dact swiglu", dact_swiglu):
+        for size in (16384, 3072, 768), (8192, 14336, 4096):
+            yield f"{label} {named(size)}", "torch.compile", partial(case, *size)
+    yield "m_offsets, 32768 rows in 64 groups", "torch._grouped_mm", partial(grouped, False)
+    yield "m_offsets, gathered from 4096 rows", "torch._grouped_mm", partial(grouped, True)
+    for label, by_row, fast in (
+        ("a scale a tensor", False, False),
+        ("a scale a row", True, False),
+        ("fast", False, True),
+    ):
+        for size in (8192, 8192, 8192), (4096, 7168, 7168), (128, 7168, 7168):
+            yield f"fp8, {label}, {named(size)}", "torch._scaled_mm", partial(scaled, *size, by_row, fast)
+    for mode in "DSD", "SDD":
+        for block in 16, 32, 64, 128:
+            yield f"{mode}, 10% of blocks of {block}", "Triton", partial(block_sparse, mode, block)
+
+
+# ---- Softmax
+
+
+def softmax(backward: bool, dtype: torch.dtype, width: int, compiles: bool) -> Run:
+    def run(x: Tensor, y: Tensor | None = None) -> Any:
         return x.softmax(-1) if y is None else torch.ops.aten._softmax_backward_data(x, y, -1, dtype)
 
-    return Case(compiled(run) if compiles else run, make_inputs, (3 if backward else 2) * rows * width * dtype.itemsize)
+    x = randn(2**28 // width, width, dtype=dtype)
+    return partial(compiled(run) if compiles else run, x, x.softmax(-1) if backward else None)
 
 
-def random_blocks(size, block, density):
-    side = size // block
-    kept = (torch.randperm(side * side, device="cuda") < round(density * side * side)).view(side, side)
-    row_starts, columns = F.pad(kept.sum(1).cumsum(0), (1, 0)), kept.nonzero()[:, 1].contiguous()
-    values = randn(len(columns), block, block)
-    return torch.sparse_bsr_tensor(row_starts, columns, values, (size, size), check_invariants=True)
-
-
-def dsd(block, size=8192):
-    from torch.sparse._triton_ops import bsr_dense_mm
-
-    sparse = random_blocks(size, block, 0.1)
-    return Case(lambda y: bsr_dense_mm(sparse, y), lambda: (randn(size, size),))
-
-
-def sdd(block, size=8192):
-    from torch.sparse._triton_ops import sampled_addmm
-
-    sparse = random_blocks(size, block, 0.1)
-    return Case(lambda x, y: sampled_addmm(sparse, x, y, beta=0.0), lambda: (randn(size, size), weights(size, size)))
-
-
-def attention(is_sparse, seq=8192, heads=16, width=128, block=128, window_blocks=5):
-    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-
-    def longformer(_batch, _head, row, column):
-        r, c = row // block, column // block
-        return ((r - c).abs() <= window_blocks // 2) | (r == 0) | (c == 0)
-
-    run = F.scaled_dot_product_attention
-    if is_sparse:
-        mask = create_block_mask(longformer, None, None, seq, seq, device="cuda", BLOCK_SIZE=block)
-        run = partial(compiled(flex_attention), block_mask=mask)
-    return Case(run, lambda: tuple(randn(1, heads, seq, width) for _ in "qkv"))
-
-
-def all_rows():
-    """Yields each row's name, and the function that makes its case."""
-    for label, case in ("swiglu", swiglu), ("dact swiglu", dact_swiglu):
-        for m, n, k in (16384, 3072, 768), (8192, 14336, 4096):
-            yield f"{label} {m}x{n}x{k}, compiled", partial(case, m, n, k)
-    yield "grouped_mm, 32768 rows in 64 groups", partial(grouped, False)
-    yield "grouped_mm, gathered from 4096 rows", partial(grouped, True)
+def softmax_rows() -> Rows:
     for op, backward in ("softmax", False), ("softmax_backward", True):
         for name, dtype in ("bf16", torch.bfloat16), ("f32", torch.float32):
             for width in 256, 4096, 32768, 50257, 131072, 262144:
-                for mode, compiles in ("eager", False), ("compiled", True):
-                    yield f"{op} {name}, rows of {width}, {mode}", partial(softmax, backward, dtype, width, compiles)
-    for label, case in ("DSD", dsd), ("SDD", sdd):
-        for block in 16, 32, 64, 128:
-            yield f"{label}, 10% of blocks of {block}, Triton", partial(case, block)
-    yield "attention, longformer, FlexAttention", partial(attention, True)
-    yield "attention, dense SDPA", partial(attention, False)
+                for way, compiles in ("eager", False), ("torch.compile", True):
+                    yield f"{op} {name}, rows of {width}", way, partial(softmax, backward, dtype, width, compiles)
 
 
-ROWS = dict(all_rows())
-
-# ---- Timing
+# ---- Attention
 
 
-def input_sets(case):
-    """Enough to fill L2 four times, so that no run finds its inputs there."""
-    first = case.make_inputs()
-    count = math.ceil(4 * torch.cuda.get_device_properties(0).L2_cache_size / sum(t.nbytes for t in first))
-    return [first] + [case.make_inputs() for _ in range(count - 1)]
+def blocks_of(layout: tilua.Layout) -> Tensor:
+    kept = [[[c == "1" for c in row] for row in layout.strings(head)] for head in range(layout.heads)]
+    return torch.tensor(kept, device="cuda")
 
 
-def capture(run, sets):
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for inputs in sets:
-            run(*inputs)
-    return graph
+def block_mask(seq: int, rule: Any) -> BlockMask | None:
+    """A rule is a layout, or how many keys back a query sees, or None for all keys."""
+    if isinstance(rule, tilua.Layout):
+        kept = blocks_of(rule)[None].int()
+        counts, columns = kept.sum(-1).int(), kept.argsort(dim=-1, descending=True, stable=True).int()
+        return BlockMask.from_kv_blocks(0 * counts, 0 * columns, counts, columns, BLOCK_SIZE=rule.block)
+    if rule is None:
+        return None
+    return create_block_mask(lambda b, h, i, j: (j <= i) & (i - j < rule), None, None, seq, seq, "cuda")
 
 
-def replay_us(graph):
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    time.sleep(REST_SECONDS)
-    torch.cuda._sleep(LAUNCH_CYCLES)
-    start.record()
-    graph.replay()
-    end.record()
-    end.synchronize()
-    return 1000 * start.elapsed_time(end)
+def attention(way: str, size: tuple[int, ...], rule: Any, backward: bool, cache: tuple[int, ...] | None = None) -> Run:
+    def cudnn(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+            return F.scaled_dot_product_attention(q, k, v, is_causal=bool(rule), enable_gqa=bool(cache))
+
+    run: Callable[..., Tensor] = cudnn
+    if way == "FlexAttention":
+        run = partial(compiled(flex_attention), block_mask=block_mask(size[2], rule), enable_gqa=bool(cache))
+    qkv = [randn(*shape).requires_grad_(backward) for shape in (size, cache or size, cache or size)]
+    if not backward:
+        return partial(run, *qkv)
+    return partial(torch.autograd.grad, run(*qkv), qkv, randn(*size), retain_graph=True)
 
 
-def median_us(case):
-    sets = input_sets(case)
-    case.run(*sets[0])  # whatever compiles does so here, outside the graph
-    graph = capture(case.run, sets)
-    graph.replay()
-    rounds = round(SAMPLE_US / replay_us(graph))
-    if rounds > 1:
-        sets *= rounds
-        graph = capture(case.run, sets)
-    return statistics.median(replay_us(graph) for _ in range(SAMPLES)) / len(sets)
+def attention_rows() -> Rows:
+    def rows(name: str, ways: list[str], size: tuple[int, ...], rule: Any, has_backward: bool) -> Rows:
+        for way in ways:
+            yield f"attention {name}", way, partial(attention, way, size, rule, False)
+            if has_backward:
+                yield f"attention_backward, in any order, {name}", way, partial(attention, way, size, rule, True)
+
+    both, flex, long = ["cuDNN", "FlexAttention"], ["FlexAttention"], (1, 16, 16384, 128)
+    for size, has_backward in ((2, 16, 8192, 128), True), ((2, 32, 8192, 64), True), ((16, 16, 1024, 128), False):
+        yield from rows(named(size), both, size, None, has_backward)
+        yield from rows(f"{named(size)}, causal", both, size, size[2], has_backward)
+    yield from rows("2x8x8192x256, causal", both, (2, 8, 8192, 256), 8192, False)
+    longformer = tilua.layout.longformer(seq=8192, block=128, window_blocks=5)
+    yield from rows("1x16x8192x128, longformer", flex, (1, 16, 8192, 128), longformer, True)
+    tenth = tilua.layout.random(rows=16384, cols=16384, block=128, heads=16, density=0.1, seed=1)
+    yield from rows(f"{named(long)}, a layout of 10%", flex, long, tenth, False)
+    yield from rows(f"{named(long)}, a window of 1024", flex, long, 1024, False)
+    for batch, keys in (16, 8192), (1, 65536):
+        for way in both:
+            decoding = partial(attention, way, (batch, 32, 1, 128), None, False, (batch, 8, keys, 128))
+            yield f"attention decoding {batch} x {keys} keys", way, decoding
 
 
-def measure(name):
-    """Returns whether the row ran, and its figures or the reason."""
+def all_rows() -> Rows:
+    yield from product_rows()
+    yield from softmax_rows()
+    yield from attention_rows()
+
+
+def measure(row: str, way: str, set_up: Callable[[], Run], log: str | None) -> bool:
+    timing, error = None, None
     try:
         torch.manual_seed(0)
-        case = ROWS[name]()
-        us = median_us(case)
+        timing = tilua.bench(set_up(), samples=11)
     except Exception as problem:
-        return False, f"FAILED: {type(problem).__name__}: " + str(problem).strip().partition("\n")[0]
-    return True, f"{us:9.1f} us" + (f"  {case.bytes_moved / us / 1e6:.2f} TB/s" if case.bytes_moved else "")
+        error = f"{type(problem).__name__}: " + str(problem).strip().partition("\n")[0]
+    params = {"row": row}
+    tilua.record(experiment="scoreboard", params=params, variant=way, ok=not error, timing=timing, error=error, log=log)
+    print(f"{row:64}{way:20}", f"{timing['us']:9.1f} us" if timing else f"FAILED: {error}", flush=True)
+    return not error
 
 
-def describe_gpu():
-    if not torch.cuda.is_available():
-        return None
-    return f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, CUDA {torch.version.cuda}"
-
-
-# ---- The command line
-
-
-def new_worker():
-    """Only a worker opens the GPU. A failure can leave that unusable, so the next row gets a new one."""
-    return ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
-
-
-def run_rows(names):
-    worker, all_ran = new_worker(), True
-    print(worker.submit(describe_gpu).result() or sys.exit("PyTorch finds no GPU"), flush=True)
-    for name in names:
-        try:
-            ran, text = worker.submit(measure, name).result()
-        except BrokenExecutor:
-            ran, text = False, "FAILED: its process died"
-        print(f"{name:{max(map(len, names))}}  {text}", flush=True)
-        if not ran:
-            worker.shutdown()
-            worker, all_ran = new_worker(), False
-    worker.shutdown()
-    return all_ran
-
-
-def pattern(text):
-    try:
-        return re.compile(text)
-    except re.error as problem:
-        raise argparse.ArgumentTypeError(f"{text!r}: {problem}") from None
-
-
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("patterns", nargs="*", type=pattern, help="regular expressions; a row runs if any matches it")
+    parser.add_argument("patterns", nargs="*", help="regular expressions; a row runs if any matches it")
     parser.add_argument("--list", action="store_true", help="print the rows' names, and run nothing")
+    parser.add_argument("--log", help="by default results/scoreboard.jsonl")
     args = parser.parse_args()
-    names = [name for name in ROWS if not args.patterns or any(p.search(name) for p in args.patterns)]
-    if not names:
+    try:
+        wanted = re.compile("|".join(args.patterns))
+    except re.error as problem:
+        parser.error(f"a pattern is wrong: {problem}")
+    rows = [row for row in all_rows() if wanted.search(f"{row[0]}, {row[1]}")]
+    if not rows:
         parser.error("no row matches; --list names them")
     if args.list:
-        print("\n".join(names))
-    elif not run_rows(names):
-        sys.exit(1)
+        print("\n".join(f"{row}, {way}" for row, way, _ in rows))
+        return
+    if not torch.cuda.is_available():
+        sys.exit("PyTorch finds no GPU")
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, CUDA {torch.version.cuda}")
+    # A backward pass runs on the stream of its forward pass, which must be one that can capture. It runs many times.
+    with torch.cuda.stream(torch.cuda.Stream()), torch._functorch.config.patch(donated_buffer=False):
+        outcomes = [measure(*row, args.log) for row in rows]
+    sys.exit(not all(outcomes))
 
 
 if __name__ == "__main__":

@@ -3,23 +3,24 @@
 #include "core/error.h"
 
 static tl_context* context;
+static int opened;  // the ordinal of its GPU
 
-static tl_context* create(tl_device device, int ordinal) {
-  tl_context* created = tl_context_create(&(tl_context_options){.device = device, .ordinal = ordinal});
-  if (created) tl_context_use_workspace(created, NULL, 0);
-  return created;
+static tl_context* adopt(tl_context* made) {
+  tl_context_use_workspace(made, NULL, 0);
+  tl_context_destroy(context);
+  return context = made;
 }
 
-tl_context* tl_script_context(void) { return context ? context : (context = create(TL_CPU, 0)); }
+tl_context* tl_script_context(void) { return context ? context : adopt(tl_context_create(NULL)); }
+
+void tl_script_adopt_gpu(tl_context* on_gpu, int ordinal) { adopt(on_gpu), opened = ordinal; }
 
 int tl_script_open_gpu(int ordinal) {
-  static int opened;
   bool switched = false;
   if (context && tl_context_gpu(context)) return ordinal == opened ? 0 : tl_fail("GPU %d is already in use", opened);
-  tl_context* on_gpu = create(TL_GPU, ordinal);
+  tl_context* on_gpu = tl_context_create(&(tl_context_options){.device = TL_GPU, .ordinal = ordinal});
   if (!on_gpu || tl_gpu_enter(tl_context_gpu(on_gpu), &switched)) return tl_context_destroy(on_gpu), -1;
-  tl_context_destroy(context);
-  context = on_gpu, opened = ordinal;
+  tl_script_adopt_gpu(on_gpu, ordinal);
   return 0;
 }
 

@@ -49,6 +49,7 @@ want() {
   for pair in "$@"; do library "lib${pair%:*}.a" >/dev/null || missing="$missing ${pair#*:}"; done
 }
 want luajit-5.1:libluajit-5.1-dev
+library libluajit-5.1.so.2 >/dev/null || missing="$missing libluajit-5.1-2"
 want edit:libedit-dev $edit_needs
 want archive:libarchive-dev $archive_needs
 module argparse.lua >/dev/null || missing="$missing lua-argparse"
@@ -95,6 +96,7 @@ esac
 
 echo "DEPS_CFLAGS := -isystem ${luajit_h%/*} -idirafter ${histedit_h%/*} -idirafter ${archive_h%/*}"
 echo "DEPS_LIBS := $luajit $edit $archive"
+echo "DEPS_SHARED_LUAJIT := $(library libluajit-5.1.so.2 || true)"
 echo "DEPS_LUA := $argparse $dkjson"
 
 # The licence of each library inside the binary, as NAME=PATH: in its Debian package, or where other systems keep it.

@@ -2,12 +2,13 @@
 local test = require "tilua.test"
 local native = require "tilua.base.native"
 
-local ORDER = { "base", "layout", "tensor", "ops", "files", "modes", "report", "lab", "testing", "cli" }
+local ORDER = { "base", "layout", "tensor", "ops", "files", "modes", "report", "lab", "testing", "cli", "python" }
 local TOP = { "init.lua", "test.lua" }
 
 -- `T` is a table of lazy names from every folder. It ranks just below the command line, which hands it to scripts.
-local rank = { [""] = #ORDER - 0.5, test = #ORDER - 0.5 }
+local rank = {}
 for i, folder in ipairs(ORDER) do rank[folder] = i end
+rank[""], rank.test = rank.cli - 0.5, rank.cli - 0.5
 
 local function required_above(folder, source)
   local above = {}

@@ -25,11 +25,9 @@ function programs.compile(name, arguments)
   return path
 end
 
----Builds sources that use tests/support/check.h, and makes each of their tests one of this file's.
-function programs.test(arguments, environment)
-  local program = programs.compile("tests", ("-Itests/support tests/support/check.c %s %s")
-    :format(arguments, programs.library))
-  local ran = lab.shell(("%s %s"):format(environment or "", program))
+---Runs a command that prints its tests as tests/support/check.c does, and makes each of them one of this file's.
+function programs.report(command, program)
+  local ran = lab.shell(command)
   local rest = ran.out:gsub("(%l+)\t([^\t\n]*)\t([^\n]*)\n", function(outcome, name, why)
     test(name, function()
       if outcome == "skipped" then test.skip(why) end
@@ -37,9 +35,16 @@ function programs.test(arguments, environment)
     end)
     return ""
   end)
-  test("the program reaches its end, and prints nothing else", function()
+  test(program .. " reaches its end, and prints nothing else", function()
     test.equal({ status = ran.status, printed = rest }, { status = 0, printed = "done\n" })
   end)
+end
+
+---Builds sources that use tests/support/check.h, and reports their tests.
+function programs.test(arguments, environment)
+  local program = programs.compile("tests", ("-Itests/support tests/support/check.c %s %s")
+    :format(arguments, programs.library))
+  programs.report(("%s %s"):format(environment or "", program), "the program")
 end
 
 return programs

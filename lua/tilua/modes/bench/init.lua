@@ -14,7 +14,7 @@ local read_options = recorder.options_reader "bench"
 
 ---@param subject any
 ---@return { name: any, fn: function, jobs: Job[]? }[]
-local function variants_of(subject)
+function bench.variants_of(subject)
   if type(subject) == "function" then return { { fn = subject } } end
   if errors.describe(subject) ~= "a table" or next(subject) == nil then
     errors.raise("bench: expected a function, or a table of them by name; got %s",
@@ -36,7 +36,7 @@ bench.refuse_transfer = recorder.refusing "bench"
 ---@param o table
 ---@param timer Stopwatch
 ---@return Timing|table<string, Timing>
-local function measure(variants, o, timer)
+function bench.measure(variants, o, timer)
   local device, samplers, by_name = recorder.device_of("bench", variants), {}, {}
   for i, variant in ipairs(variants) do samplers[i] = timer:sampler(variant.jobs, timer:calibrate(variant.jobs)) end
   local peaks = device == "gpu" and card.peaks() or nil
@@ -52,12 +52,12 @@ end
 ---@param o? TimingOptions
 ---@return Timing|table<string, Timing>
 function bench.bench(subject, o)
-  local variants = variants_of(subject)
+  local variants = bench.variants_of(subject)
   o = read_options(o)
   return journal.keep(function(log)
     return stopwatch.using("bench", o.cache or "cold", function(timer)
       for _, variant in ipairs(variants) do variant.jobs = recorder.record(variant.fn, log, timer) end
-      return measure(variants, o, timer)
+      return bench.measure(variants, o, timer)
     end)
   end)
 end
@@ -70,7 +70,7 @@ function bench.recorded(variants)
     for _, variant in ipairs(variants) do
       for _, job in ipairs(variant.jobs) do log:note(job.call) end
     end
-    return stopwatch.using("bench", "cold", function(timer) return measure(variants, {}, timer) end)
+    return stopwatch.using("bench", "cold", function(timer) return bench.measure(variants, {}, timer) end)
   end, true)
 end
 

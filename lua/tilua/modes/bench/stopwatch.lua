@@ -36,11 +36,12 @@ local function replay(jobs)
   for _, job in ipairs(jobs) do dispatch.launch(job.call, job.choice) end
 end
 
----@param sample_us number
+---How many replays make a sample of about this length.
 ---@param replay_us number
+---@param sample_us? number
 ---@return integer
-local function replays_in(sample_us, replay_us)
-  return math.max(1, math.min(MOST_REPLAYS, math.floor(sample_us / replay_us + 0.5)))
+function stopwatch.replays_for(replay_us, sample_us)
+  return math.max(1, math.min(MOST_REPLAYS, math.floor((sample_us or SAMPLE_US) / replay_us + 0.5)))
 end
 
 ---@param held table a storage
@@ -122,11 +123,10 @@ function Stopwatch:sampler(jobs, replays)
   return jobs[1].call.device == "gpu" and self:gpu_sampler(jobs, replays) or cpu_sampler(jobs, replays)
 end
 
----How many replays make a sample of about this length.
 ---@param jobs Job[]
 ---@param sample_us? number
 ---@return integer
-function Stopwatch:calibrate(jobs, sample_us) return replays_in(sample_us or SAMPLE_US, self:sampler(jobs, 1)()) end
+function Stopwatch:calibrate(jobs, sample_us) return stopwatch.replays_for(self:sampler(jobs, 1)(), sample_us) end
 
 ---Ends all samplers made so far, and lets go of what was pinned.
 function Stopwatch:reset()

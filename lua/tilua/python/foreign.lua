@@ -1,0 +1,74 @@
+-- Python's tensors and calls, as Lua's. They come as addresses, and are valid only until Python's call returns.
+local device = require "tilua.tensor.device"
+local dispatch = require "tilua.ops.dispatch"
+local dtype = require "tilua.tensor.dtype"
+local ffi = require "ffi"
+local geometry_of = require "tilua.tensor.geometry_of"
+local native = require "tilua.base.native"
+local request = require "tilua.ops.request"
+local tensor = require "tilua.tensor"
+
+local foreign = {}
+
+local NOWHERE = 256 -- the address of a tensor with no elements, which may have none
+
+---@param geometry Geometry
+---@return integer elements from the first to the last
+local function span(geometry)
+  local elements = 1
+  for axis, size in ipairs(geometry.dims) do elements = elements + (size - 1) * geometry.pitches[axis] end
+  return geometry.count > 0 and elements or 0
+end
+
+---Its storage is never released, and is newer than any journal, since none could put it back.
+---@param described any a tl_tensor
+---@param storages table<number, Storage> by address, so that an input which is also an output is known as that
+---@return Tensor
+local function view_of(described, storages)
+  local geometry, element = geometry_of(described), dtype.name_of(described.dtype)
+  local address = geometry.count > 0 and tonumber(ffi.cast("uintptr_t", described.data)) or NOWHERE
+  local memory = storages[address] or {
+    buffer = { data = ffi.cast("char*", address) }, bytes = 0, version = 0, serial = math.huge, users = 1, pins = 0,
+  }
+  storages[address], memory.bytes = memory, math.max(memory.bytes, span(geometry) * dtype.size[element])
+  local whole = { storage = memory, dtype = element, device = device.name_of(described.device) } --[[@as any]]
+  return tensor.view(whole, geometry.dims, geometry.pitches, 0)
+end
+
+---Lua reuses memory as if there were one stream, so nothing of its own is left running on a borrowed one.
+---@param where any a tl_device
+local function settle(where)
+  if where ~= native.C.TL_GPU then return end
+  device.synchronize()
+  native.C.tl_release_spare_buffers()
+end
+
+---Hands a call to the mode that is in force.
+---@param address number of a tl_call
+---@param config table|"heuristic"|nil as the user gave it
+function foreign.run(address, config)
+  local c, storages = ffi.cast("tl_call*", address)[0], {}
+  local r = request.start(ffi.string(c.name)) --[[@as any]]
+  r.invariance_given, r.config = true, config
+  function r.tensors_at(_, pointers, count)
+    local tensors = {}
+    for i = 1, count do tensors[i] = view_of(pointers[i - 1], storages) end
+    return tensors
+  end
+  dispatch.run(r:as_call(c))
+  settle(c.device)
+end
+
+---Returns fn(t, ...).
+---@param address number of the tl_tensor that describes t
+---@param fn function
+---@param ... any
+---@return any
+function foreign.with_tensor(address, fn, ...)
+  local described = ffi.cast("tl_tensor*", address) --[[@as any]]
+  local result = dispatch.plainly(fn, view_of(described, {}), ...)
+  settle(described.device)
+  return result
+end
+
+return foreign

@@ -1,0 +1,47 @@
+#include "host/interpreter.h"
+
+#include <lauxlib.h>
+#include <lualib.h>
+#include <string.h>
+
+#include "host/embedded_files.h"
+
+// A member of package.loaders. Every chunk's name starts with "@tilua/", which is how we tell ours from the user's.
+static int find_module(lua_State* L) {
+  const char* path = luaL_gsub(L, luaL_checkstring(L, 1), ".", "/");
+  const tl_embedded* file = tl_embedded_find(tl_embedded_files, lua_pushfstring(L, "lua/%s.lua", path));
+  if (!file) file = tl_embedded_find(tl_embedded_files, lua_pushfstring(L, "lua/%s/init.lua", path));
+  if (!file) return 0;
+  const char* name = file->name + strlen("lua/");
+  const char* chunk_name = lua_pushfstring(L, strncmp(name, "tilua/", strlen("tilua/")) ? "@tilua/%s" : "@%s", name);
+  return luaL_loadbuffer(L, file->data, file->size, chunk_name) == 0 ? 1 : lua_error(L);
+}
+
+// Puts find_module right after package.preload, so that no file on disk shadows a module of ours.
+static void add_loaders(lua_State* L) {
+  lua_getglobal(L, "package");
+  lua_getfield(L, -1, "loaders");
+  for (int i = (int)lua_objlen(L, -1); i >= 2; i--) {
+    lua_rawgeti(L, -1, i);
+    lua_rawseti(L, -2, i + 1);
+  }
+  lua_pushcfunction(L, find_module);
+  lua_rawseti(L, -2, 2);
+  lua_pop(L, 2);
+}
+
+static void declare_interface(lua_State* L) {
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "ffi");
+  lua_call(L, 1, 1);
+  lua_getfield(L, -1, "cdef");
+  lua_pushstring(L, tl_embedded_find(tl_embedded_files, "ffi.h")->data);
+  lua_call(L, 1, 0);
+  lua_pop(L, 1);
+}
+
+void tl_interpreter_prepare(lua_State* L) {
+  luaL_openlibs(L);
+  add_loaders(L);
+  declare_interface(L);
+}

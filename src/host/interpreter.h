@@ -1,0 +1,8 @@
+// What makes a Lua state tilua's, in the program and in the Python package alike.
+#pragma once
+
+#include <lua.h>
+
+// Opens Lua's libraries, teaches `require` to find the embedded modules, and declares host/ffi.h to the FFI. It may
+// raise a Lua error.
+void tl_interpreter_prepare(lua_State* L);
