@@ -137,7 +137,7 @@ def blocks_of(layout: tilua.Layout) -> Tensor:
     return torch.tensor(kept, device="cuda")
 
 
-def block_mask(seq: int, rule: Any) -> BlockMask | None:
+def block_mask(seq: int, rule: Any) -> Any:
     """A rule is a layout, or how many keys back a query sees, or None for all keys."""
     if isinstance(rule, tilua.Layout):
         kept = blocks_of(rule)[None].int()
