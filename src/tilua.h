@@ -277,6 +277,31 @@ int tl_cross_entropy_backward(tl_context* context, const tl_value* dloss, const 
                               const tl_positions* targets, const tl_tensor* lse, const tl_cross_entropy_options* o,
                               tl_results* results);
 
+typedef struct {
+  const tl_tensor *weights, *out;
+  const char *dtype, *backend;
+} tl_take_options;
+
+typedef struct {
+  const char* backend;
+} tl_routing_options;
+
+typedef struct {
+  const tl_positions* positions;
+  const tl_tensor* out;
+  const char *dtype, *backend;
+  bool interleaved, inverse;
+} tl_rope_options;
+
+int tl_topk(tl_context* context, const tl_tensor* x, int64_t k, const tl_routing_options* o, tl_results* results);
+int tl_route(tl_context* context, const tl_positions* experts, int64_t count, const tl_routing_options* o,
+             tl_results* results);
+int tl_take(tl_context* context, const tl_tensor* x, const tl_positions* positions, const tl_take_options* o,
+            tl_results* results);
+int tl_index_copy(tl_context* context, const tl_tensor* out, const tl_positions* positions, const tl_tensor* src);
+int tl_rope(tl_context* context, const tl_tensor* x, const tl_tensor* cos, const tl_tensor* sin,
+            const tl_rope_options* o, tl_results* results);
+
 int tl_to_sparse(tl_context* context, const tl_tensor* dense, tl_layout* layout, tl_results* results);
 int tl_to_dense(tl_context* context, const tl_tensor* sparse, tl_results* results);
 

@@ -22,7 +22,7 @@ export("tilua.cli.help", "help")
 -- Tensors, random numbers and files
 export("tilua.ops.create", "empty", "zeros", "ones", "full", "tensor")
 export("tilua.ops.random", "randn", "rand", "randint", "seed")
-export("tilua.ops.glue", "index_add", "to_sparse")
+export("tilua.ops.glue", "to_sparse")
 export("tilua.files", "load", "save", "contents")
 export("tilua.tensor.storage", "memory")
 export("tilua.tensor.device", "synchronize", "clock")
@@ -45,6 +45,8 @@ export("tilua.ops.attention", "attention", "attention_backward")
 -- Rows and routing
 export("tilua.ops.norms", "rmsnorm", "layernorm", "rmsnorm_backward", "layernorm_backward")
 export("tilua.ops.cross_entropy", "cross_entropy", "cross_entropy_backward")
+export("tilua.ops.routing", "topk", "route", "take", "index_copy", "index_add")
+export("tilua.ops.rope", "rope")
 
 -- Checking, timing and tuning
 export("tilua.modes.check", "check", "assert_check")

@@ -145,6 +145,29 @@ int tl_cross_entropy_backward(tl_context* context, const tl_value* dloss, const 
   SERVE(results, tl_request_cross_entropy_backward, dloss, logits, targets, lse, o);
 }
 
+int tl_topk(tl_context* context, const tl_tensor* x, int64_t k, const tl_routing_options* o, tl_results* results) {
+  SERVE(results, tl_request_topk, x, k, o);
+}
+
+int tl_route(tl_context* context, const tl_positions* experts, int64_t count, const tl_routing_options* o,
+             tl_results* results) {
+  SERVE(results, tl_request_route, experts, count, o);
+}
+
+int tl_take(tl_context* context, const tl_tensor* x, const tl_positions* positions, const tl_take_options* o,
+            tl_results* results) {
+  SERVE(results, tl_request_take, x, positions, o);
+}
+
+int tl_index_copy(tl_context* context, const tl_tensor* out, const tl_positions* positions, const tl_tensor* src) {
+  SERVE(NULL, tl_request_index_copy, out, positions, src);
+}
+
+int tl_rope(tl_context* context, const tl_tensor* x, const tl_tensor* cos, const tl_tensor* sin,
+            const tl_rope_options* o, tl_results* results) {
+  SERVE(results, tl_request_rope, x, cos, sin, o);
+}
+
 int tl_to_sparse(tl_context* context, const tl_tensor* dense, tl_layout* layout, tl_results* results) {
   SERVE(results, tl_request_to_sparse, dense, layout);
 }

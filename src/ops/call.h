@@ -17,6 +17,10 @@ typedef enum {
   TL_ATTENTION,
   TL_NORM,
   TL_CROSS_ENTROPY,
+  TL_TOPK,
+  TL_ROUTE,
+  TL_MOVE,
+  TL_ROPE,
   TL_POINTWISE,
   TL_REDUCE,
   TL_INDEX_ADD,
@@ -108,6 +112,18 @@ typedef struct {
   double scale;
 } tl_cross_entropy_call;
 
+// The first inputs of take are x and any weights. Those of index_copy, which `scatters`, are out and src.
+typedef struct {
+  tl_bound_positions positions;
+  bool sums, scatters;
+} tl_move_call;
+
+// The first inputs are x, cos and sin.
+typedef struct {
+  tl_bound_positions positions;
+  bool interleaved, inverse;
+} tl_rope_call;
+
 // The scalar stands in for an operand that is not among the inputs.
 typedef struct {
   tl_pointwise_op op;
@@ -144,10 +160,12 @@ typedef struct {
     tl_attention_call attention;
     tl_norm_call norm;
     tl_cross_entropy_call cross_entropy;
+    tl_move_call move;
+    tl_rope_call rope;
     tl_pointwise_call pointwise;
     tl_reduce_call reduce;
     tl_convert_call convert;
     tl_draw draw;
-    const tl_positions* positions;  // of index_add, whose inputs are out and src
+    tl_bound_positions positions;  // of route; and of index_add, whose first inputs are out and src
   };
 } tl_call;

@@ -88,6 +88,24 @@ int tl_vet_gather(const char* op, const char* name, const tl_positions* p, int64
   return refuse(op, name, p, place, tl_format("it must be at least 0 and below %lld", (long long)bound));
 }
 
+int tl_bind_gather(tl_call* call, const char* name, const tl_positions* p, int64_t bound, tl_bound_positions* binding) {
+  if (!p) return tl_fail("%s: expected %s, got NULL", call->name, name);
+  TL_TRY(tl_bind_positions(call, name, p, binding));
+  if (p->count > INT32_MAX || bound > INT32_MAX) {
+    return tl_fail("%s: %s has %lld positions among %lld; the limit for each is 2^31 - 1", call->name, name,
+                   (long long)p->count, (long long)bound);
+  }
+  call->bytes += (double)p->count * sizeof(int32_t);
+  if (!p->unseen) return tl_vet_gather(call->name, name, p, bound);
+  if (bound > 0 || p->count == 0) return 0;
+  return tl_fail("%s: %s has %lld positions, and there is nothing for them to name", call->name, name,
+                 (long long)p->count);
+}
+
+int64_t tl_positions_reach(const tl_positions* p, int64_t bound) {
+  return p->unseen ? tl_least(p->count, bound) : tl_positions_distinct(p);
+}
+
 static int64_t distinct_in(const tl_table* sorted, const tl_positions* p) {
   return (sorted->bytes / (int64_t)sizeof(int64_t) - p->count - 1) / 2;
 }

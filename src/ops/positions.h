@@ -22,6 +22,12 @@ tl_dims tl_positions_dims(const tl_positions* p);
 // NULL.
 int tl_bind_positions(tl_call* call, const char* name, const tl_positions* p, tl_bound_positions* bound);
 
+// Binds positions of which each names one of `bound` things, and vets them if they are seen.
+int tl_bind_gather(tl_call* call, const char* name, const tl_positions* p, int64_t bound, tl_bound_positions* binding);
+
+// How many things they name: if they are unseen, the most that they can. -1 without memory.
+int64_t tl_positions_reach(const tl_positions* p, int64_t bound);
+
 // The next three refuse unseen positions.
 
 // From 0 to `bound`, never falling.

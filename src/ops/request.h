@@ -48,6 +48,12 @@ int tl_request_cross_entropy(tl_request* r, const tl_tensor* logits, const tl_po
 int tl_request_cross_entropy_backward(tl_request* r, const tl_value* dloss, const tl_tensor* logits,
                                       const tl_positions* targets, const tl_tensor* lse,
                                       const tl_cross_entropy_options* o);
+int tl_request_topk(tl_request* r, const tl_tensor* x, int64_t k, const tl_routing_options* o);
+int tl_request_route(tl_request* r, const tl_positions* experts, int64_t count, const tl_routing_options* o);
+int tl_request_take(tl_request* r, const tl_tensor* x, const tl_positions* positions, const tl_take_options* o);
+int tl_request_index_copy(tl_request* r, const tl_tensor* out, const tl_positions* positions, const tl_tensor* src);
+int tl_request_rope(tl_request* r, const tl_tensor* x, const tl_tensor* cos, const tl_tensor* sin,
+                    const tl_rope_options* o);
 int tl_request_to_sparse(tl_request* r, const tl_tensor* dense, tl_layout* layout);
 int tl_request_to_dense(tl_request* r, const tl_tensor* sparse);
 int tl_request_copy(tl_request* r, const tl_tensor* to, const tl_tensor* from);

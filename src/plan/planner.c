@@ -2,11 +2,21 @@
 
 const tl_planner* tl_planner_of(const tl_call* call) {
   static const tl_planner* const PLANNERS[] = {
-      [TL_GEMM] = &tl_dense_planner,          [TL_SOFTMAX] = &tl_softmax_planner,
-      [TL_POINTWISE] = &tl_pointwise_planner, [TL_REDUCE] = &tl_reduce_planner,
-      [TL_INDEX_ADD] = &tl_index_add_planner, [TL_DRAW] = &tl_draw_planner,
-      [TL_CONVERT] = &tl_convert_planner,     [TL_ATTENTION] = &tl_attention_planner,
-      [TL_NORM] = &tl_norm_planner,           [TL_CROSS_ENTROPY] = &tl_cross_entropy_planner};
+      [TL_GEMM] = &tl_dense_planner,
+      [TL_SOFTMAX] = &tl_softmax_planner,
+      [TL_ATTENTION] = &tl_attention_planner,
+      [TL_NORM] = &tl_norm_planner,
+      [TL_CROSS_ENTROPY] = &tl_cross_entropy_planner,
+      [TL_TOPK] = &tl_topk_planner,
+      [TL_ROUTE] = &tl_route_planner,
+      [TL_MOVE] = &tl_move_planner,
+      [TL_ROPE] = &tl_rope_planner,
+      [TL_POINTWISE] = &tl_pointwise_planner,
+      [TL_REDUCE] = &tl_reduce_planner,
+      [TL_INDEX_ADD] = &tl_index_add_planner,
+      [TL_DRAW] = &tl_draw_planner,
+      [TL_CONVERT] = &tl_convert_planner,
+  };
   if (call->family == TL_NORM && call->norm.backward) return &tl_norm_backward_planner;
   if (call->family == TL_GEMM && call->layout) return &tl_sparse_planner;
   return call->family == TL_GEMM && call->gemm.factors == 0 ? &tl_apply_planner : PLANNERS[call->family];

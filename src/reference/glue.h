@@ -109,6 +109,7 @@ TL_SHARED void tl_index_add_element(const tl_index_add_problem* problem, int64_t
   const tl_walk_operand *out = &problem->walk.operands[0], *base = out + 1, *src = out + 2;
   const int64_t group = index / problem->walk.count, row = problem->table[problem->groups + 1 + group];
   const int64_t first = problem->table[group], end = problem->table[group + 1];
+  if (first == end) return;
   const tl_offsets at = tl_walk_offsets(&problem->walk, 0, index % problem->walk.count);
   double total = tl_operand_get(base, at.of[1] + row * problem->row_strides[1]), mass = tl_magnitude(total);
   for (int64_t i = first; i < end; i++) {

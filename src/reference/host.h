@@ -16,5 +16,11 @@ void tl_cross_entropy_on_cpu(const void* params);
 void tl_pointwise_on_cpu(const void* params);  // a tl_pointwise_problem, and so on
 void tl_reduce_on_cpu(const void* params);
 void tl_index_add_on_cpu(const void* params);
+void tl_sort_on_cpu(const void* params);
+void tl_topk_on_cpu(const void* params);
+void tl_route_on_cpu(const void* params);
+void tl_grouping_on_cpu(const void* params);
+void tl_move_on_cpu(const void* params);
+void tl_rope_on_cpu(const void* params);
 void tl_draw_on_cpu(const void* params);
 void tl_copy_blocks_on_cpu(const void* params);

@@ -1,4 +1,5 @@
 // The CPU's loops around the references that take one element, or one row, at a time.
+#include <stdlib.h>
 #include <string.h>
 
 #include "reference/attention.h"
@@ -8,6 +9,8 @@
 #include "reference/host.h"
 #include "reference/norm.h"
 #include "reference/random.h"
+#include "reference/rope.h"
+#include "reference/routing.h"
 #include "reference/softmax.h"
 
 void tl_softmax_on_cpu(const void* params) {
@@ -62,6 +65,41 @@ void tl_reduce_on_cpu(const void* params) {
 void tl_index_add_on_cpu(const void* params) {
   const tl_index_add_problem* problem = params;
   for (int64_t i = 0; i < problem->groups * problem->walk.count; i++) tl_index_add_element(problem, i);
+}
+
+static int compare_entries(const void* a, const void* b) {
+  return (*(const uint64_t*)a > *(const uint64_t*)b) - (*(const uint64_t*)a < *(const uint64_t*)b);
+}
+
+void tl_sort_on_cpu(const void* params) {
+  const tl_sort_pass* pass = params;
+  for (int i = 0; i < pass->positions.count; i++) pass->to[i] = tl_entry_of(tl_bounded_at(&pass->positions, i), i);
+  qsort(pass->to, (size_t)pass->positions.count, sizeof *pass->to, compare_entries);
+}
+
+void tl_topk_on_cpu(const void* params) {
+  const tl_topk_problem* problem = params;
+  for (int64_t i = 0; i < problem->rows.count * problem->rows.columns; i++) tl_topk_element(problem, i);
+}
+
+void tl_route_on_cpu(const void* params) {
+  const tl_route_problem* problem = params;
+  for (int64_t row = 0; row <= problem->pairs; row++) tl_route_element(problem, row);
+}
+
+void tl_grouping_on_cpu(const void* params) {
+  const tl_grouping_problem* problem = params;
+  for (int64_t i = 0; i <= problem->count; i++) tl_grouping_element(problem, i);
+}
+
+void tl_move_on_cpu(const void* params) {
+  const tl_move_problem* problem = params;
+  for (int64_t i = 0; i < problem->listed.count * problem->row.count; i++) tl_move_rows_element(problem, i);
+}
+
+void tl_rope_on_cpu(const void* params) {
+  const tl_rope_problem* problem = params;
+  for (int64_t i = 0; i < problem->rows.count * tl_rope_units(problem); i++) tl_rope_element(problem, i);
 }
 
 void tl_draw_on_cpu(const void* params) {

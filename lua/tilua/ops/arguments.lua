@@ -100,7 +100,7 @@ function arguments:positions(name, x) return positions.c_positions(self:hold(pos
 ---@return any positions a tl_positions
 function arguments:indices(name, x)
   if not tensor.is(x) then return self:positions(name, x) end
-  self:operand(name, x)
+  self:operand(name, self:hold(x))
   return positions.c_positions(self:hold(positions.in_tensor(self.op, x)))
 end
 
@@ -144,7 +144,11 @@ function arguments:count(name, x) return options.integer(self.op, name, x, 1, 2 
 ---@param name string
 ---@param x any
 ---@return any pointer to an int64_t
-function arguments:whole(name, x) return self:hold(Whole(options.integer(self.op, name, x, -2 ^ 53, 2 ^ 53))) end
+function arguments:whole(name, x)
+  local number = shape.number(x)
+  if number and number % 1 == 0 and math.abs(number) <= 2 ^ 53 then return self:hold(Whole(number)) end
+  errors.raise("%s: %s must be a whole number, got %s", self.op, name, errors.describe(x))
+end
 
 ---@param name string
 ---@param x any
@@ -179,15 +183,16 @@ end
 ---An option means the same to every op that takes it.
 local OPTIONS = {
   accumulate = arguments.boolean, backend = arguments.word, batch_invariant = arguments.batch_invariant,
-  batch_order = arguments.positions, bias = arguments.dense, block = arguments.count,
-  block_indices = arguments.indices, causal = arguments.corner, config = arguments.config_text,
-  deterministic = arguments.flag, dtype = arguments.word, epilogue = arguments.chain, gather = arguments.positions,
-  k_offsets = arguments.positions, key_mask = arguments.dense, key_mask_mode = arguments.word,
-  kv_lengths = arguments.indices, kv_offsets = arguments.indices, layout = arguments.layout,
-  m_offsets = arguments.positions, mask = arguments.dense, mask_mode = arguments.word, out = arguments.operand,
-  pages = arguments.indices, precision = arguments.word, q_offsets = arguments.indices, scale = arguments.number,
-  score = arguments.chain, sinks = arguments.dense, window = arguments.window,
-  eps = arguments.number, ignore = arguments.whole, residual = arguments.dense, weight = arguments.dense,
+  batch_order = arguments.positions, bias = arguments.dense, block = arguments.count, block_indices = arguments.indices,
+  causal = arguments.corner, config = arguments.config_text, deterministic = arguments.flag, dtype = arguments.word,
+  epilogue = arguments.chain, eps = arguments.number, gather = arguments.positions, ignore = arguments.whole,
+  interleaved = arguments.boolean, inverse = arguments.boolean, k_offsets = arguments.positions,
+  key_mask = arguments.dense, key_mask_mode = arguments.word, kv_lengths = arguments.indices,
+  kv_offsets = arguments.indices, layout = arguments.layout, m_offsets = arguments.positions, mask = arguments.dense,
+  mask_mode = arguments.word, out = arguments.operand, pages = arguments.indices, positions = arguments.indices,
+  precision = arguments.word, q_offsets = arguments.indices, residual = arguments.dense, scale = arguments.number,
+  score = arguments.chain, sinks = arguments.dense, weight = arguments.dense, weights = arguments.dense,
+  window = arguments.window,
 }
 arguments.OPTIONS = OPTIONS
 

@@ -1,4 +1,4 @@
--- The small ops between the large ones: arithmetic, reductions, index_add, and conversion to and from sparse tensors.
+-- The small ops between the large ones: arithmetic, reductions, and conversion to and from sparse tensors.
 local errors = require "tilua.base.errors"
 local ffi = require "ffi"
 local host = require "tilua.tensor.host"
@@ -35,17 +35,6 @@ for _, name in ipairs { "sum", "max", "min", "norm" } do
     local out = r:serve(C.tl_request_reduce(r.c, name, described, along))
     return along and out or host.read(name, out)[1]
   end
-end
-
----Adds row i of src to row positions[i] of out.
----@param out Tensor
----@param positions Tensor|integer[]
----@param src Tensor
----@return Tensor out
-function glue.index_add(out, positions, src)
-  local r = request.start "index_add"
-  return r:serve(C.tl_request_index_add(r.c, r:dense("out", out), r:positions("positions", positions),
-    r:dense("src", src)))
 end
 
 ---@param dense Tensor

@@ -6,6 +6,7 @@ local ffi = require "ffi"
 local host = require "tilua.tensor.host"
 local native = require "tilua.base.native"
 local shape = require "tilua.tensor.shape"
+local storage = require "tilua.tensor.storage"
 local tensor = require "tilua.tensor"
 
 local C = native.C
@@ -19,6 +20,9 @@ local positions = {}
 
 ---@type table<table, Positions>
 local known = setmetatable({}, { __mode = "k" })
+
+---@type table<Tensor, Positions>
+local unseen = setmetatable({}, { __mode = "k" })
 
 ---@param t Tensor
 ---@return Positions
@@ -41,21 +45,36 @@ local function from_tensor(op, name, t)
   if #tensor.expect(op, name, t).dims ~= 1 or dtype.is_float[t.dtype] then
     errors.raise("%s: %s must be i32 or i64 with one axis, got %s %s", op, name, t.dtype, shape.format(t.dims))
   end
+  if storage.hooks.blind then
+    errors.raise("%s: the host reads %s, so a captured function would freeze it; pass a list", op, name)
+  end
   if is_known(t) then return known[t] end
   host.announce(op, "read")
   return read(t)
 end
 
----For an op whose kernels can do without the host: a tensor that a timed function has written is not read.
+---Says that an op has made these positions on the device, so that no other op waits to look at them.
+---@param ... Tensor
+---@return Tensor ...
+function positions.made_on_device(...)
+  for _, t in ipairs { ... } do t.storage.unseen = true end
+  return ...
+end
+
+---For an op whose kernels can do without the host. A tensor is not read if it was made on the device, if a timed
+---function has written it, or if a captured function uses it.
 ---@param op string
 ---@param t Tensor
 ---@return Positions
 function positions.in_tensor(op, t)
-  if is_known(t) then return known[t] end
-  local may_read = not dtype.is_float[t.dtype] and pcall(host.announce, op, "read")
-  known[t] = may_read and read(t)
-    or { handle = native.own(C.tl_positions_in(tensor.c_view(t), nil), C.tl_positions_destroy) }
-  return known[t]
+  local visible = not (t.storage.unseen or storage.hooks.blind or dtype.is_float[t.dtype])
+  if visible and is_known(t) then return known[t] end
+  if visible and pcall(host.announce, op, "read") then
+    known[t] = read(t)
+    return known[t]
+  end
+  unseen[t] = unseen[t] or { handle = native.own(C.tl_positions_in(tensor.c_view(t), nil), C.tl_positions_destroy) }
+  return unseen[t]
 end
 
 ---@param op string

@@ -16,6 +16,7 @@ local Buffer = ffi.typeof "tl_buffer"
 ---@field serial integer rises with every allocation
 ---@field users integer the tensors made on it and not freed
 ---@field pins integer
+---@field unseen? boolean it holds positions that an op has made, which the host does not read back
 ---@field on_unpin? { [1]: function, [2]: any }[]
 
 local storage = {}
@@ -25,6 +26,7 @@ local storage = {}
 ---@field allocated? fun(s: Storage) sees every new storage
 ---@field empty? fun(t: Tensor) sees what T.empty returns
 ---@field transfer? fun(op: string, direction: "read"|"write") runs before the host touches a user's tensor
+---@field blind? boolean tensors may change before the ops run again, so no op may go by their values
 
 local hooks, watch = scoped()
 

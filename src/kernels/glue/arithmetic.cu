@@ -138,6 +138,7 @@ TL_GLUE_KERNEL index_add(const __grid_constant__ tl_index_add_problem problem) {
   const int64_t group = thread_number() / packs;
   if (group >= problem.groups) return;
   const int64_t first = problem.table[group], end = problem.table[group + 1];
+  if (first == end) return;
   const int64_t row = problem.table[problem.groups + 1 + group];
   const Place place(walk, thread_number() - group * packs);
   const tl_offsets at = tl_walk_offsets(&walk, 1, place.row);

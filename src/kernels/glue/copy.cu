@@ -1,49 +1,11 @@
 // Copies within a dtype, at the speed of memory. Every kernel reads aligned 16-byte chunks, several a thread before the
-// first is needed. A run that starts anywhere else is read as the two chunks around it and shifted into place; L1
-// serves the chunk that neighbouring threads share.
+// first is needed.
+#include "kernels/glue/chunk.cuh"
 #include "kernels/glue/thread.cuh"
 
 namespace {
 
 constexpr int CHUNK = TL_COPY_CHUNK, AT_ONCE = TL_COPY_CHUNKS_AT_ONCE, TILE = TL_TRANSPOSE_TILE;
-
-// The 16 bytes at an even address, not yet shifted.
-struct Straddle {
-  uint4 low, high;
-  int shift;
-
-  // Only the bytes in [from, to), counted from `address`, are wanted, and a chunk without any is not touched.
-  TL_DEVICE void load(const char* address, int from, int to) {
-    shift = reinterpret_cast<uint64_t>(address) % CHUNK;
-    const uint4* chunks = reinterpret_cast<const uint4*>(address - shift);
-    low = high = uint4{};
-    if (from < to && from + shift < CHUNK) low = __ldg(chunks);
-    if (from < to && to + shift > CHUNK) high = __ldg(chunks + 1);
-  }
-
-  TL_DEVICE uint4 shifted() const {
-    uint32_t w[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-#pragma unroll
-    for (int i = 0; i < 6; i++) w[i] = shift & 8 ? w[i + 2] : w[i];
-#pragma unroll
-    for (int i = 0; i < 5; i++) w[i] = shift & 4 ? w[i + 1] : w[i];
-#pragma unroll
-    for (int i = 0; i < 4; i++) w[i] = __funnelshift_r(w[i], w[i + 1], shift % 4 * 8);
-    return {w[0], w[1], w[2], w[3]};
-  }
-};
-
-// Stores bytes [from, to) of a chunk, both even, at an aligned address.
-TL_DEVICE void store_chunk(char* address, uint4 chunk, int from, int to) {
-  if (from == 0 && to == CHUNK) return __stwb(reinterpret_cast<uint4*>(address), chunk);
-  const uint32_t words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
-#pragma unroll
-  for (int i = 0; i < CHUNK / 2; i++) {
-    if (from <= 2 * i && 2 * i < to) reinterpret_cast<uint16_t*>(address)[i] = words[i / 2] >> i % 2 * 16;
-  }
-}
-
-TL_DEVICE int within_chunk(int64_t bytes) { return bytes < 0 ? 0 : bytes < CHUNK ? bytes : CHUNK; }
 
 TL_DEVICE int64_t chunk_number(int turn) {
   return (int64_t{blockIdx.x} * AT_ONCE + turn) * TL_GLUE_THREADS + threadIdx.x;

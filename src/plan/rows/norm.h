@@ -13,10 +13,7 @@ tl_norm_tensors tl_norm_tensors_of(const tl_call* call);
 tl_norm_problem tl_norm_problem_of(const tl_call* call, const tl_norm_tensors* all);
 int tl_plan_norm_reference(tl_plan* plan, const tl_call* call);
 
-// Beside rows of one dtype, the kernels read another operand in that dtype or else in f32.
-static inline tl_dtype tl_dtype_beside(tl_dtype rows, const tl_tensor* t) { return t->dtype == rows ? rows : TL_F32; }
-
-// The planes of shared memory that such an operand takes, if it is there.
+// The planes of shared memory that an operand takes beside rows of a dtype, if it is there.
 static inline int tl_planes_beside(tl_dtype rows, const tl_tensor* t) {
   return t ? tl_dtype_size(tl_dtype_beside(rows, t)) / tl_dtype_size(rows) : 0;
 }

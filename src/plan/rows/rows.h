@@ -29,6 +29,9 @@ static inline bool tl_has_dense_rows(const tl_tensor* t) {
 
 static inline int tl_vector_length(tl_dtype dtype) { return TL_ROW_VECTOR_BYTES / tl_dtype_size(dtype); }
 
+// Beside rows of one dtype, the kernels read another operand in that dtype or else in f32.
+static inline tl_dtype tl_dtype_beside(tl_dtype rows, const tl_tensor* t) { return t->dtype == rows ? rows : TL_F32; }
+
 // The most elements by which a row of t starts past a multiple of `alignment`.
 int64_t tl_longest_lead(const tl_tensor* t, int64_t alignment);
 

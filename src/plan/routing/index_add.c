@@ -1,12 +1,29 @@
 // Chooses the kernel for index_add. The positions are sorted by the row that they name, so each row has one writer,
 // which adds its terms in the order given: no atomics, and the same bits on every run.
+#include "abi/routing.h"
 #include "ops/positions.h"
-#include "plan/glue.h"
+#include "plan/routing/sort.h"
 
 static tl_tensor first_row(const tl_tensor* t) {
   tl_tensor row = *t;
   row.shape[0] = 1;
   return row;
+}
+
+// The host sorts the positions that it has seen, and the device the others.
+static int plan_groups(tl_plan* plan, const tl_call* call, bool reference, tl_index_add_problem* problem) {
+  const tl_positions* given = call->positions.given;
+  problem->groups = given->unseen ? given->count : tl_positions_distinct(given);
+  if (!given->unseen) return tl_plan_table(plan, tl_positions_sorted(given), &problem->table);
+  if (given->count == 0) return 0;
+  tl_bounded_positions positions;
+  TL_TRY(tl_plan_bounded(plan, call, &call->positions, call->outputs[0]->shape[0], &positions));
+  tl_grouping_problem grouping = {.table = tl_plan_temporary(plan, TL_I64, (tl_dims){1, {3 * given->count + 1}}).data,
+                                  .count = positions.count};
+  problem->table = grouping.table;
+  TL_TRY(tl_plan_sort(plan, &positions, reference, &grouping.sorted));
+  if (!plan->card) return TL_PLAN_ON_CPU(plan, tl_grouping_on_cpu, &grouping);
+  return TL_PLAN_KERNEL(plan, tl_early_launch("routing/sort", "group_sorted", given->count + 1), &grouping);
 }
 
 // The kernel visits only the rows that are named, so a result that lies apart from its base first gets a copy of it.
@@ -15,9 +32,8 @@ static int plan_index_add(tl_plan* plan, const tl_call* call, const tl_choice* c
   if (!tl_same(out, base)) TL_TRY(tl_plan_copy(plan, out, base, 0));
   const tl_tensor out_row = first_row(out), base_row = first_row(base), src_row = first_row(src);
   tl_index_add_problem problem = {.walk = tl_walk_over(&out_row, &base_row, &src_row),
-                                  .groups = tl_positions_distinct(call->positions),
                                   .row_strides = {out->strides[0], base->strides[0], src->strides[0]}};
-  TL_TRY(tl_plan_table(plan, tl_positions_sorted(call->positions), &problem.table));
+  TL_TRY(plan_groups(plan, call, choice->backend == TL_REFERENCE, &problem));
   if (!plan->card) return TL_PLAN_ON_CPU(plan, tl_index_add_on_cpu, &problem);
   const tl_launch launch =
       choice->backend == TL_REFERENCE || !tl_walk_fits_f32(&problem.walk)
