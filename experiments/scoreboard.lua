@@ -4,7 +4,9 @@
 -- The bars are for an H100. With --quick or on the CPU the rows are small, and are checked but not judged.
 local T = require "tilua"
 
-local GROUPS = { "baseline", "gemm", "models", "softmax", "sparse", "attention", "host" }
+local GROUPS = {
+  "baseline", "gemm", "models", "softmax", "sparse", "attention", "row_kernels", "whole_layers", "host",
+}
 local UNTUNED_MOST = 1.05 -- the heuristic's time over the tuned one
 
 local wanted, tune_seconds = T.arg("rows", { "" }), T.arg("tune", 1)

@@ -315,7 +315,7 @@ int tl_clone(tl_context* context, const tl_tensor* t, const char* dtype, tl_resu
 // `name` is "add", "subtract", "multiply" or "divide"; or with no b, "negate" or "abs".
 int tl_arithmetic(tl_context* context, const char* name, const tl_value* a, const tl_value* b, tl_results* results);
 
-// `name` is "sum", "max", "min" or "norm". With no axis, the result is one f64.
+// `name` is "sum", "mean", "max", "min" or "norm". With no axis, the result is one f64.
 int tl_reduce(tl_context* context, const char* name, const tl_tensor* t, const int64_t* axis, tl_results* results);
 
 int tl_index_add(tl_context* context, const tl_tensor* out, const tl_positions* positions, const tl_tensor* src);
@@ -327,7 +327,7 @@ typedef struct {
   int64_t lo, hi;  // of "randint"
 } tl_random_options;
 
-// Fills the row-major t. `name` is "randn", "rand" or "randint".
+// Fills the row-major t. `name` is "randn", "rand" or "randint"; or "arange", which gives each element its number.
 int tl_random(tl_context* context, const char* name, const tl_tensor* t, const tl_random_options* o);
 
 // The warning that the latest op on this context left, such as for an integer mask with no mode, or NULL.

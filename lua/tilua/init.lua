@@ -21,7 +21,8 @@ export("tilua.cli.help", "help")
 
 -- Tensors, random numbers and files
 export("tilua.ops.create", "empty", "zeros", "ones", "full", "tensor")
-export("tilua.ops.random", "randn", "rand", "randint", "seed")
+export("tilua.ops.random", "randn", "rand", "randint", "seed", "arange")
+export("tilua.ops.cat", "cat")
 export("tilua.ops.glue", "to_sparse")
 export("tilua.files", "load", "save", "contents")
 export("tilua.tensor.storage", "memory")
@@ -56,6 +57,7 @@ export("tilua.modes.profile", "profile")
 export("tilua.modes.tune", "tune", "configs")
 export("tilua.modes.explain", "explain")
 export("tilua.modes.with", "with")
+export("tilua.modes.capture", "capture")
 
 -- The user's own kernels
 export_as("kernel", "tilua.ops.kernel")
@@ -88,7 +90,7 @@ local function lend_all()
   lend(tensor.methods, "tilua.tensor.views", { "t", "permute", "slice", "reshape" })
   lend(tensor.methods, "tilua.tensor.values", { "table", "get", "set" })
   lend(tensor.methods, "tilua.ops.copies", { "to", "clone", "contiguous", "copy" })
-  lend(tensor.methods, "tilua.ops.glue", { "abs", "sum", "max", "min", "norm" })
+  lend(tensor.methods, "tilua.ops.glue", { "abs", "sum", "mean", "max", "min", "norm" })
   lend(tensor.metatable, "tilua.tensor.format", { __tostring = "show" })
   lend(tensor.metatable, "tilua.ops.glue",
     { __add = "add", __sub = "subtract", __mul = "multiply", __div = "divide", __unm = "negate" })

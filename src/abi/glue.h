@@ -19,6 +19,8 @@ typedef struct {
   tl_reduce_op op;
   bool square;  // each element first
   bool root;    // of the result
+  bool mean;    // the result is divided by `count`
+  int64_t count;
 } tl_reduction;
 
 typedef enum {

@@ -17,6 +17,10 @@ typedef enum {
   TL_NODE_TANH,
   TL_NODE_ERF,
   TL_NODE_SIGMOID,
+  TL_NODE_SIN,
+  TL_NODE_COS,
+  TL_NODE_FLOOR,
+  TL_NODE_ROUND,  // ties go to even
   TL_NODE_ADD,
   TL_NODE_SUBTRACT,
   TL_NODE_MULTIPLY,

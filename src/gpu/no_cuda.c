@@ -2,6 +2,7 @@
 // ever opens, so nothing reaches the rest.
 #include "core/error.h"
 #include "gpu/cublas.h"
+#include "gpu/graph.h"
 #include "gpu/memory.h"
 #include "gpu/module.h"
 #include "gpu/monitor.h"
@@ -75,6 +76,12 @@ int tl_gpu_upload(tl_gpu* gpu, void* device, const void* host, int64_t bytes) { 
 int tl_gpu_download(tl_gpu* gpu, void* host, const void* device, int64_t bytes) { return absent(); }
 int tl_gpu_allocate(tl_gpu* gpu, void** data, int64_t bytes) { return absent(); }
 void tl_gpu_free(tl_gpu* gpu, void* data) {}
+
+int tl_graph_record(tl_gpu* gpu) { return absent(); }
+int tl_graph_finish(tl_gpu* gpu, tl_graph** graph) { return absent(); }
+void tl_graph_abandon(tl_gpu* gpu) {}
+int tl_graph_launch(tl_gpu* gpu, tl_graph* graph) { return absent(); }
+void tl_graph_free(tl_graph* graph) {}
 
 int tl_timer_record(tl_gpu* gpu) { return absent(); }
 int tl_timer_start(tl_gpu* gpu) { return absent(); }

@@ -1,19 +1,13 @@
-// A tl_timer is just a CUgraphExec.
+// A tl_timer is just a tl_graph with two events in it.
 #ifndef TL_NO_CUDA
 #include "gpu/timer.h"
 
 #include "abi/flush_l2.h"
+#include "gpu/graph.h"
 #include "gpu/run.h"
 #include "gpu/state.h"
 
-// The capture is relaxed, since allocations and module loads go on meanwhile.
-int tl_timer_record(tl_gpu* gpu) {
-  tl_timer_abandon(gpu);
-  if (!gpu->capture_stream) TL_TRY(TL_CU(cuStreamCreate, &gpu->capture_stream, CU_STREAM_NON_BLOCKING));
-  TL_TRY(TL_CU(cuStreamBeginCapture, gpu->capture_stream, CU_STREAM_CAPTURE_MODE_RELAXED));
-  gpu->launch_stream = gpu->capture_stream;
-  return 0;
-}
+int tl_timer_record(tl_gpu* gpu) { return tl_graph_record(gpu); }
 
 // Without the external flag, a captured event would only order nodes, and keep no time.
 static int mark(tl_gpu* gpu, CUevent* event) {
@@ -37,27 +31,15 @@ int tl_timer_count_nodes(tl_gpu* gpu, int64_t* count) {
   return 0;
 }
 
-static CUresult end_capture(tl_gpu* gpu, CUgraph* graph) {
-  gpu->launch_stream = gpu->stream;
-  return tl_cu.cuStreamEndCapture(gpu->capture_stream, graph);
-}
-
 int tl_timer_finish(tl_gpu* gpu, tl_timer** timer) {
-  CUgraph graph = NULL;
-  CUgraphExec executable = NULL;
+  tl_graph* graph = NULL;
   TL_TRY(tl_timer_stop(gpu));
-  TL_TRY(tl_driver_check(end_capture(gpu, &graph), "recording the launches"));
-  const int status = TL_CU(cuGraphInstantiateWithFlags, &executable, graph, 0);
-  tl_cu.cuGraphDestroy(graph);
-  *timer = (tl_timer*)executable;
-  if (status == 0) tl_cu.cuGraphUpload(executable, gpu->stream);  // if this fails, so does the first run
-  return status;
+  TL_TRY(tl_graph_finish(gpu, &graph));
+  *timer = (tl_timer*)graph;
+  return 0;
 }
 
-void tl_timer_abandon(tl_gpu* gpu) {
-  CUgraph graph = NULL;
-  if (gpu->launch_stream != gpu->stream && end_capture(gpu, &graph) == CUDA_SUCCESS) tl_cu.cuGraphDestroy(graph);
-}
+void tl_timer_abandon(tl_gpu* gpu) { tl_graph_abandon(gpu); }
 
 int tl_timer_read(tl_gpu* gpu, double* us) {
   float ms = 0;
@@ -68,11 +50,11 @@ int tl_timer_read(tl_gpu* gpu, double* us) {
 }
 
 int tl_timer_run(tl_gpu* gpu, tl_timer* timer, double* us) {
-  TL_TRY(TL_CU(cuGraphLaunch, (CUgraphExec)timer, gpu->stream));
+  TL_TRY(tl_graph_launch(gpu, (tl_graph*)timer));
   return tl_timer_read(gpu, us);
 }
 
-void tl_timer_free(tl_timer* timer) { tl_cu.cuGraphExecDestroy((CUgraphExec)timer); }
+void tl_timer_free(tl_timer* timer) { tl_graph_free((tl_graph*)timer); }
 
 void tl_close_timers(tl_gpu* gpu) {
   if (gpu->start) tl_cu.cuEventDestroy(gpu->start);

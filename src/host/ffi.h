@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "engine/engine.h"
 #include "engine/judge.h"
+#include "gpu/graph.h"
 #include "gpu/memory.h"
 #include "gpu/module.h"
 #include "gpu/monitor.h"

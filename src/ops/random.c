@@ -1,8 +1,13 @@
-// randn, rand and randint.
+// randn, rand, randint and arange.
 #include <math.h>
 
 #include "ops/request.h"
 #include "ops/vet.h"
+
+static int vet_scale(const char* op, const tl_tensor* t, double scale) {
+  if (tl_is_float(t->dtype) || fmod(scale, 1) == 0) return 0;
+  return tl_fail("%s: scale is %s, which needs a float dtype", op, tl_number_text(scale).s);
+}
 
 static int vet_integers(const tl_random_options* o, const tl_tensor* t, double scale) {
   if (o->lo < INT32_MIN || o->lo > INT32_MAX) {
@@ -13,12 +18,17 @@ static int vet_integers(const tl_random_options* o, const tl_tensor* t, double s
     return tl_fail("randint: hi, which is excluded, must be a whole number from %lld to %lld, got %lld",
                    (long long)o->lo + 1, 1LL << 31, (long long)o->hi);
   }
-  if (tl_is_float(t->dtype) || fmod(scale, 1) == 0) return 0;
-  return tl_fail("randint: scale is %s, which needs a float dtype", tl_number_text(scale).s);
+  return vet_scale("randint", t, scale);
+}
+
+static int vet_count(const tl_tensor* t, double scale) {
+  const double last = fabs(scale) * (double)(tl_count_of(t) - 1), most = t->dtype == TL_I32 ? INT32_MAX : 0x1p53;
+  if (tl_is_float(t->dtype) || last <= most) return vet_scale("arange", t, scale);
+  return tl_fail("arange: the last element would be %.0f, and %s can count to %.0f", last, tl_dtype_name(t), most);
 }
 
 int tl_request_random(tl_request* r, const char* name, const tl_tensor* t, const tl_random_options* o) {
-  static const char* const NAMES[] = {"randn", "rand", "randint", NULL};  // by tl_distribution
+  static const char* const NAMES[] = {"randn", "rand", "randint", "arange", NULL};  // by tl_distribution
   static const tl_random_options NONE;
   if (!o) o = &NONE;
   int which = 0;
@@ -32,6 +42,8 @@ int tl_request_random(tl_request* r, const char* name, const tl_tensor* t, const
   if (which == TL_DRAW_INTEGER) {
     TL_TRY(vet_integers(o, t, draw.scale));
     draw.low = (double)o->lo, draw.high = (double)o->hi - 1;
+  } else if (which == TL_DRAW_COUNT) {
+    TL_TRY(vet_count(t, draw.scale));
   } else if (!tl_is_float(t->dtype)) {
     return tl_fail("%s: dtype is %s, not a float; T.randint draws integers", op, tl_dtype_name(t));
   }

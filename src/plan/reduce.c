@@ -51,7 +51,7 @@ static int plan_reduce(tl_plan* plan, const tl_call* call, const tl_choice* choi
     const int64_t parts = tl_least(x.shape[x.rank - 1] / SHORTEST_PART, ENOUGH_PARTS / tl_count_of(&out));
     if (parts <= 1) return plan_pass(plan, reduction, &out, &x, reference);
     const tl_tensor joined = tl_plan_temporary(plan, TL_F64, tl_extended(tl_leading(tl_dims_of(&x), 1), parts));
-    TL_TRY(plan_pass(plan, (tl_reduction){reduction.op, reduction.square, false}, &joined, &x, reference));
+    TL_TRY(plan_pass(plan, (tl_reduction){.op = reduction.op, .square = reduction.square}, &joined, &x, reference));
     x = joined, reduction.square = false;
   }
 }

@@ -100,6 +100,7 @@ TL_SHARED void tl_reduce_element(const tl_reduce_problem* problem, int64_t index
     mass += tl_magnitude(term);
   }
   if (how->root) total = mass = __builtin_sqrt(total);
+  if (how->mean) total /= (double)how->count, mass /= (double)how->count;
   // The kernels sum in float64 too, so only the order differs.
   const double slack = how->op == TL_REDUCE_SUM ? 0x1p-36 * mass : 0;
   tl_put(out->data, out->dtype, at.of[1] + part * problem->part_stride, total, slack);

@@ -16,6 +16,10 @@ TL_SHARED_ONCE double tl_node_value(tl_node_kind kind, double a, double b) {
     case TL_NODE_TANH: return tanh(a);
     case TL_NODE_ERF: return erf(a);
     case TL_NODE_SIGMOID: return tl_sigmoid(a);
+    case TL_NODE_SIN: return sin(a);
+    case TL_NODE_COS: return cos(a);
+    case TL_NODE_FLOOR: return floor(a);
+    case TL_NODE_ROUND: return rint(a);
     case TL_NODE_ADD: return a + b;
     case TL_NODE_SUBTRACT: return a - b;
     case TL_NODE_MULTIPLY: return a * b;
@@ -46,12 +50,15 @@ TL_SHARED tl_expected tl_choice_of(tl_expected condition, tl_expected yes, tl_ex
   return tl_within(chosen.value, fabs(yes.value - no.value) + yes.slack + no.slack);
 }
 
-// The other nodes are monotonic in each operand, unless its slack spans the edge of their domain or a pole.
+// But for sin and cos, the other nodes are monotonic in each operand, unless its slack spans the edge of their domain
+// or a pole.
 TL_SHARED tl_expected tl_function_of(tl_node_kind kind, tl_expected a, tl_expected b) {
   const bool edgy = kind == TL_NODE_LOG || kind == TL_NODE_SQRT || kind == TL_NODE_RSQRT || kind == TL_NODE_POW;
   const bool exponential = kind == TL_NODE_EXP || kind == TL_NODE_SIGMOID || kind == TL_NODE_TANH;
   const double value = tl_node_value(kind, a.value, b.value), da = exponential ? tl_reach(a) : a.slack;
   const tl_expected anything = {value, INFINITY};
+  if (kind == TL_NODE_SIN || kind == TL_NODE_COS)
+    return tl_within(value, fmin(a.slack, 2.0) + TL_APPROXIMATION * fabs(value));
   if (edgy && a.slack > fabs(a.value)) return anything;
   if (kind == TL_NODE_DIVIDE && b.slack > fabs(b.value)) return anything;
   const tl_expected by_a = tl_between(value, tl_node_value(kind, a.value - da, b.value),
@@ -71,8 +78,8 @@ TL_SHARED tl_expected tl_given(double value) {
 TL_SHARED bool tl_is_exact(tl_node_kind kind, tl_expected a, tl_expected b, double value) {
   const bool is_binary = kind == TL_NODE_ADD || kind == TL_NODE_SUBTRACT || kind == TL_NODE_MULTIPLY ||
                          kind == TL_NODE_MIN || kind == TL_NODE_MAX;
-  const bool has_exact_operands =
-      a.slack == 0 && (is_binary ? b.slack == 0 : kind == TL_NODE_NEGATE || kind == TL_NODE_ABS);
+  const bool is_unary = kind == TL_NODE_NEGATE || kind == TL_NODE_ABS || kind == TL_NODE_FLOOR || kind == TL_NODE_ROUND;
+  const bool has_exact_operands = a.slack == 0 && (is_binary ? b.slack == 0 : is_unary);
   return has_exact_operands && value == floor(value) && fabs(value) <= 0x1p24;
 }
 

@@ -46,6 +46,8 @@ TL_SHARED tl_expected tl_partial_of(tl_node_kind kind, int operand, double a, do
     case TL_NODE_TANH: slope = 1 / (cosh(a) * cosh(a)), size = 1; break;
     case TL_NODE_ERF: slope = 2 / sqrt(TL_PI) * exp(-a * a), size = 1; break;
     case TL_NODE_SIGMOID: slope = tl_sigmoid(a) * tl_sigmoid(-a), size = 1; break;
+    case TL_NODE_SIN: slope = cos(a), size = 1; break;
+    case TL_NODE_COS: slope = -sin(a), size = 1; break;
     case TL_NODE_ADD: slope = 1; break;
     case TL_NODE_SUBTRACT: slope = operand ? -1 : 1; break;
     case TL_NODE_MULTIPLY: slope = operand ? a : b; break;

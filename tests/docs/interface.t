@@ -9,12 +9,14 @@ local MEMBERS = {
   { "T", function() return T end, [[randn rand zeros ones empty full randint seed tensor index_add apply load save
     contents device gemm gemm_symmetric gemm_backward chain math softmax softmax_backward layout sparse to_sparse check
     compare assert_check assert_close bench profile tune configs explain with kernel i32 i64 f32
-    attention attention_backward position experiment]] },
+    attention attention_backward position experiment rmsnorm layernorm rmsnorm_backward layernorm_backward cross_entropy
+    cross_entropy_backward topk route take index_copy rope cat arange capture]] },
   { "T.layout", function() return T.layout end, [[dense fixed variable bigbird longformer sliding_window random
     from_function from_strings from_tensor from_mtx]] },
-  { "T.math", function() return T.math end, "exp log sqrt rsqrt tanh erf sigmoid abs min max where" },
+  { "T.math", function() return T.math end,
+    "exp log sqrt rsqrt tanh erf sigmoid abs min max where sin cos floor round" },
   { "a tensor", function() return T.zeros { 1 } end, [[table get set shape strides dtype device t permute slice reshape
-    to clone contiguous copy free abs sum max min norm]] },
+    to clone contiguous copy free abs sum mean max min norm]] },
   { "a chain", function() return T.chain() end, [[mul add bias clamp relu relu_sq gelu_tanh gelu_tanh_approx gelu_erf
     silu sigmoid tanh exp glu swiglu swiglu_oai reglu geglu act keep dact map]] },
   { "a layout", function() return T.layout.dense { seq = 16 } end, "strings t causal block heads nnz density" },
@@ -36,6 +38,10 @@ local OPTIONS = {
   attention = [[scale causal window layout block_indices block score sinks q_offsets kv_offsets kv_lengths pages
     batch_invariant out backend config]],
   attention_backward = "deterministic",
+  rmsnorm = "weight eps residual batch_invariant", layernorm = "weight bias eps residual batch_invariant",
+  rmsnorm_backward = "weight eps residual", layernorm_backward = "weight bias eps residual",
+  cross_entropy = "ignore", cross_entropy_backward = "ignore out", take = "weights",
+  rope = "positions interleaved inverse out",
   ["layout.fixed"] = PATTERN .. "local_blocks global_blocks global_patterns global_rows",
   ["layout.variable"] = PATTERN .. "local_blocks global_indices global_end_indices global_rows random_blocks",
   ["layout.bigbird"] = PATTERN .. "window_blocks global_blocks random_blocks",

@@ -4,7 +4,7 @@ local cli = require "tests.support.cli"
 local lab = require "tests.support.lab"
 local test = require "tilua.test"
 
-local TESTED_ELSEWHERE = { cost_model = true, gpt2_mlp = true, regression = true, scoreboard = true }
+local TESTED_ELSEWHERE = { cost_model = true, generate = true, gpt2_mlp = true, regression = true, scoreboard = true }
 
 -- Returns the lines of its log, all of which passed.
 local function run(name, ...)

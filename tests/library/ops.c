@@ -74,6 +74,40 @@ TEST("attention over packed sequences, and its gradient") {
   tl_positions_destroy(offsets);
 }
 
+TEST("the norms, cross-entropy, and their gradients") {
+  start();
+  const tl_tensor *x = MATRIX(1, 2, 1, 3), *dy = MATRIX(1, 2, 1, 0);
+  const tl_norm_options o = {.weight = VECTOR(2, 4), .bias = VECTOR(1, 1), .eps = &(double){0}};
+  CHECK(tl_layernorm(context, x, &o, &results) == 0 && HOLDS(result(0), -1, 5));
+  CHECK(tl_layernorm_backward(context, dy, x, &o, &results) == 0 && results.count == 3);
+  CHECK(HOLDS(result(0), 0) && HOLDS(result(1), -1, 0) && HOLDS(result(2), 1, 0));
+  CHECK(tl_rmsnorm(context, MATRIX(1, 2, 7, -7), NULL, &results) == 0 && HOLDS(result(0), 1, -1));
+  CHECK(tl_rmsnorm_backward(context, dy, MATRIX(1, 2, 1), NULL, &results) == 0 && HOLDS(result(0), 0.5, -0.5));
+  REFUSED(tl_rmsnorm(context, x, &o, &results), "no bias");
+
+  tl_positions* targets = POSITIONS(0);
+  const tl_tensor* logits = MATRIX(1, 2, 0, log(3));
+  CHECK(tl_cross_entropy(context, logits, targets, NULL, &results) == 0 && HOLDS(result(0), log(4)));
+  CHECK(tl_cross_entropy_backward(context, &(tl_value){.number = 4}, logits, targets, result(1), NULL, &results) == 0);
+  CHECK(HOLDS(result(0), -3, 3));
+  tl_positions_destroy(targets);
+}
+
+TEST("routing, with positions that the host never sees") {
+  start();
+  const tl_tensor *x = MATRIX(2, 2, 1, 5, 4, 2), *out = MATRIX(2, 2, 0);
+  CHECK(tl_topk(context, x, 1, NULL, &results) == 0 && HOLDS(result(0), 5, 4));
+  tl_positions* experts = tl_positions_in(result(1), NULL);
+  CHECK(tl_route(context, experts, 2, NULL, &results) == 0 && HOLDS(result(0), 0, 1, 2) && HOLDS(result(2), 1, 0));
+  tl_positions* gather = tl_positions_in(result(1), NULL);
+  CHECK(tl_take(context, x, gather, NULL, &results) == 0 && HOLDS(result(0), 4, 2, 1, 5));
+  CHECK(tl_index_copy(context, out, gather, x) == 0 && tl_index_add(context, out, gather, x) == 0);
+  CHECK(HOLDS(out, 8, 4, 2, 10));
+  CHECK(tl_rope(context, x, MATRIX(2, 1, 1, 0), MATRIX(2, 1, 0, 1), &(tl_rope_options){gather}, &results) == 0);
+  CHECK(HOLDS(result(0), -5, 1, 4, 2));
+  tl_positions_destroy(experts), tl_positions_destroy(gather);
+}
+
 TEST("an integer mask with no mode leaves a warning") {
   start();
   CHECK(tl_clone(context, VECTOR(1, 1), "i32", &results) == 0);

@@ -27,6 +27,22 @@ static struct {
     {"attention/passes:mark_blocks", audit_mark_blocks, .waits = true},
     {"attention/passes:", audit_query_pass, .waits = true},
     {"reference/attention:", audit_reference_attention},
+    {"norm/forward:", audit_norm, .clusters = true, .waits = true},
+    {"norm/backward:sum_columns", audit_column_sums, .waits = true},
+    {"norm/backward:", audit_norm_backward, .clusters = true, .waits = true},
+    {"cross_entropy:", audit_cross_entropy, .clusters = true, .waits = true},
+    {"reference/rows:norm", audit_reference_norm},
+    {"reference/rows:cross_entropy", audit_reference_cross_entropy},
+    {"routing/sort:sort", audit_sort, .waits = true},
+    {"routing/sort:route", audit_route, .waits = true},
+    {"routing/sort:group", audit_grouping, .waits = true},
+    {"routing/topk:", audit_topk, .waits = true},
+    {"routing/move:", audit_move, .waits = true},
+    {"rope:", audit_rope, .waits = true},
+    {"reference/routing:sort", audit_sort},
+    {"reference/routing:topk", audit_topk},
+    {"reference/routing:move", audit_move},
+    {"reference/routing:rope", audit_rope},
     {"glue/copy:copy_flat", audit_flat_copy},
     {"glue/copy:fill_flat", audit_flat_fill},
     {"glue/copy:copy_rows", audit_row_copy},
@@ -170,7 +186,9 @@ void audit_plan(const tl_call* call, const tl_plan* plan) {
   audit a = {call, plan};
   const bool is_empty = tl_count_of(call->outputs[0]) == 0;
   forget_slots();
-  CHECK(is_empty == !plan->first || call->family == TL_INDEX_ADD || call->family == TL_ATTENTION);
+  const bool may_have_no_rows = call->family == TL_INDEX_ADD || (call->family == TL_MOVE && call->move.scatters);
+  CHECK(is_empty == !plan->first || may_have_no_rows || call->family == TL_ATTENTION ||
+        (is_empty && call->family == TL_NORM));
   for (a.action = plan->first; a.action; a.action = a.action->next) {
     CHECK(a.action->kind != TL_RUN_ON_CPU);
     (a.action->kind == TL_RUN_CUBLAS ? audit_cublas : audit_kernel)(&a);

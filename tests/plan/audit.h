@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi/gemm/params.h"
+#include "abi/rows.h"
 #include "check.h"
 #include "engine/engine.h"
 
@@ -34,8 +35,14 @@ auditor audit_hopper, audit_planes, audit_portable, audit_apply, audit_merge, au
 auditor audit_dense_softmax, audit_tiled_softmax, audit_held_softmax, audit_sparse_softmax, audit_reference_softmax;
 auditor audit_hopper_attention, audit_portable_attention, audit_merge_parts, audit_mark_blocks, audit_query_pass,
     audit_reference_attention;
+auditor audit_norm, audit_norm_backward, audit_column_sums, audit_reference_norm, audit_cross_entropy,
+    audit_reference_cross_entropy;
+auditor audit_sort, audit_route, audit_grouping, audit_topk, audit_move, audit_rope;
 auditor audit_flat_copy, audit_flat_fill, audit_row_copy, audit_transpose, audit_pointwise, audit_reduce,
     audit_index_add, audit_copy_blocks, audit_draw;
+
+// So many columns of each row, if the operand is there.
+void audit_row_operand(const audit* a, use how, const tl_rows* rows, const tl_row_operand* o, int64_t columns);
 
 // An operand as the kernels load it, over so many batches.
 void audit_lines(const audit* a, use how, const tl_operand* o, tl_dtype dtype, int64_t outer, int64_t inner);

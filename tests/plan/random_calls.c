@@ -4,6 +4,7 @@
 #include "cards.h"
 #include "core/dtype.h"
 #include "ops/layout/layout.h"
+#include "row_calls.h"
 
 enum { LISTED = 3, DRAWN = 4 };
 
@@ -350,6 +351,13 @@ TEST("dense softmax and its gradient") { audit_calls(600, draw_softmax); }
 TEST("masked softmax") { audit_calls(200, draw_masked_softmax); }
 TEST("sparse softmax and its gradient") { audit_calls(200, draw_sparse_softmax); }
 TEST("attention and its gradient") { audit_calls(200, draw_attention); }
+TEST("the norms and their gradients") { audit_calls(600, draw_norm); }
+TEST("cross-entropy and its gradient") { audit_calls(200, draw_cross_entropy); }
+TEST("topk") { audit_calls(100, draw_topk); }
+TEST("route") { audit_calls(50, draw_route); }
+TEST("take") { audit_calls(200, draw_take); }
+TEST("rows that go to positions on the device") { audit_calls(200, draw_scatter); }
+TEST("rope") { audit_calls(200, draw_rope); }
 TEST("copies, fills and arithmetic") { audit_calls(400, draw_pointwise); }
 TEST("reductions") { audit_calls(150, draw_reduction); }
 TEST("index_add") { audit_calls(100, draw_index_add); }

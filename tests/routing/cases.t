@@ -124,7 +124,9 @@ test("mistakes", function()
     ["topk: k must be a whole number, got nil"] = function() T.topk(x) end,
     ["topk: x is i32; it must have a float dtype"] = function() T.topk(x:to "i32", 1) end,
     ["route: experts must be a tensor (tokens, k), got a list"] = function() T.route({ 0 }, 1) end,
-    ["route: position 1 of experts is 4; it must be at least 0 and below 4"] = function() T.route(i32 { { 0, 4 } }, 4) end,
+    ["route: position 1 of experts is 4; it must be at least 0 and below 4"] = function()
+      T.route(i32 { { 0, 4 } }, 4)
+    end,
     ["route: experts is bf16; it must be i32 or i64"] = function() T.route(x, 4) end,
     ["route: count must be from 0"] = function() T.route(i32 { { 0 } }, -1) end,
     ["take: position 0 of positions is -1"] = function() T.take(x, { -1 }) end,

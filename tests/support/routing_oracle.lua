@@ -69,7 +69,9 @@ end
 function oracle.scatter(out, positions, src, kept)
   local result, source, size = arrays.read(out), arrays.read(src).values, row_size(out)
   for i, row in ipairs(arrays.read(positions).values) do
-    for j = 1, size do result.values[row * size + j] = kept * result.values[row * size + j] + source[(i - 1) * size + j] end
+    for j = 1, size do
+      result.values[row * size + j] = kept * result.values[row * size + j] + source[(i - 1) * size + j]
+    end
   end
   result.dtype = out.dtype
   return { result }

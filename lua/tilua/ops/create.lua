@@ -21,7 +21,7 @@ local values = require "tilua.tensor.values"
 local create = {}
 
 local readers = {}
-for _, op in ipairs { "empty", "zeros", "ones", "full", "tensor", "randn", "rand", "randint" } do
+for _, op in ipairs { "empty", "zeros", "ones", "full", "tensor", "randn", "rand", "randint", "arange" } do
   readers[op] = options.reader(op, { "dtype", "device", "seed", "scale" })
 end
 

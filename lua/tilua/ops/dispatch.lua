@@ -140,6 +140,10 @@ end
 ---@return any ...
 function dispatch.under(handler, fn, ...) return within({ mode = handler or false }, fn, ...) end
 
+---The one that is in force.
+---@return Mode?
+function dispatch.mode() return current.mode end
+
 ---Whether no mode and no default is in force.
 ---@return boolean
 function dispatch.is_plain()

@@ -2,6 +2,7 @@
 local errors = require "tilua.base.errors"
 local ffi = require "ffi"
 local host = require "tilua.tensor.host"
+local options = require "tilua.base.options"
 local request = require "tilua.ops.request"
 local shape = require "tilua.tensor.shape"
 local sparse = require "tilua.tensor.sparse"
@@ -26,14 +27,40 @@ for _, name in ipairs { "negate", "abs" } do
   end
 end
 
-for _, name in ipairs { "sum", "max", "min", "norm" } do
-  glue[name] = function(t, axis, extra)
-    local r = request.start(name)
-    local described = r:dense("self", t)
-    if extra ~= nil then errors.raise("%s: takes one axis or none, got also %s", name, errors.describe(extra)) end
-    local along = axis ~= nil and ffi.new("int64_t[1]", shape.axis(name, "axis", axis, #t.dims)) or nil
-    local out = r:serve(C.tl_request_reduce(r.c, name, described, along))
-    return along and out or host.read(name, out)[1]
+---@param name string
+---@param t Tensor
+---@param axis? integer from 0
+---@return Tensor
+local function reduce(name, t, axis)
+  local r = request.start(name)
+  return r:serve(C.tl_request_reduce(r.c, name, r:dense("self", t), axis and ffi.new("int64_t[1]", axis)))
+end
+
+---@param name string
+---@param t Tensor
+---@param axis? integer from 0; by default all
+---@return Tensor
+local function reduce_keeping(name, t, axis)
+  local dims = shape.copy(t.dims)
+  for each = axis and axis + 1 or 1, axis and axis + 1 or #dims do dims[each] = 1 end
+  local reduced = reduce(name, axis and t or t:contiguous():reshape { tensor.count(t) }, axis or 0)
+  local kept = reduced:reshape(dims)
+  reduced:free()
+  return kept
+end
+
+for _, name in ipairs { "sum", "mean", "max", "min", "norm" } do
+  local read_options = options.reader(name, { "keepdim" })
+  glue[name] = function(t, axis, o)
+    tensor.expect(name, "self", t)
+    if o ~= nil and type(o) ~= "table" then
+      errors.raise("%s: takes one axis or none, got also %s", name, errors.describe(o))
+    end
+    if axis ~= nil then axis = shape.axis(name, "axis", axis, #t.dims) end
+    local keeps = o and options.typed(name, "keepdim", read_options(o).keepdim, "boolean")
+    if keeps then return reduce_keeping(name, t, axis) end
+    local out = reduce(name, t, axis)
+    return axis and out or host.read(name, out)[1]
   end
 end
 

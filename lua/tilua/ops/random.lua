@@ -1,5 +1,6 @@
--- Random tensors. A draw is a pure function of a seed and a stream number: stream 0 belongs to draws with a seed of
--- their own, and the others take streams 1, 2, ... of the seed that T.seed set.
+-- Random tensors, and T.arange, which the same kernel makes.
+-- A draw is a pure function of a seed and a stream number: stream 0 belongs to draws with a seed of their own, and the
+-- others take streams 1, 2, ... of the seed that T.seed set.
 local create = require "tilua.ops.create"
 local errors = require "tilua.base.errors"
 local ffi = require "ffi"
@@ -61,6 +62,15 @@ function random.randint(dims, low, high, given)
   dims = shape.parse("randint", dims)
   low, high = bound("lo", low), bound("hi", high)
   return draw("randint", dims, create.parse("randint", given, "i32"), low, high)
+end
+
+---@param n integer
+---@param given? CreateOptions
+---@return Tensor
+function random.arange(n, given)
+  local o = create.parse("arange", given, "i32")
+  o.seed = 0 -- so that it takes no stream
+  return draw("arange", { shape.whole("arange", "n", n, 0, shape.MAX_ELEMENTS) }, o)
 end
 
 return random

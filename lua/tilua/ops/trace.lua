@@ -97,7 +97,9 @@ ffi.metatype(Value, Traced)
 
 ---@type table<string, function>
 trace.math = { where = operation("where", 3) }
-for kind in ("abs exp log sqrt rsqrt tanh erf sigmoid"):gmatch "%S+" do trace.math[kind] = operation(kind, 1) end
+for kind in ("abs exp log sqrt rsqrt tanh erf sigmoid sin cos floor round"):gmatch "%S+" do
+  trace.math[kind] = operation(kind, 1)
+end
 for kind in ("min max lt le eq ne"):gmatch "%S+" do trace.math[kind] = operation(kind, 2) end
 for name, kind in pairs { gt = "lt", ge = "le" } do
   local mirrored = operation(kind, 2, "T.math." .. name)

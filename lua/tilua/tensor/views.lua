@@ -83,6 +83,29 @@ local function reshaped_pitches(t, dims)
   return pitches
 end
 
+---A user's shape, in which one size of -1 stands for whatever t's elements leave.
+---@param t Tensor
+---@param given any
+---@return integer[]
+local function with_size_inferred(t, given)
+  local sizes, open = shape.number(given) and { given } or given, nil
+  for axis = 1, shape.list_length(sizes) or 0 do
+    if shape.number(sizes[axis]) == -1 and open then errors.raise "reshape: only one size can be -1" end
+    if shape.number(sizes[axis]) == -1 then open = axis end
+  end
+  if not open then return shape.parse("reshape", given) end
+  sizes = shape.copy(sizes)
+  sizes[open] = 1
+  local dims = shape.parse("reshape", sizes)
+  local size = tensor.count(t) / shape.count(dims)
+  dims[open] = size % 1 == 0 and size or -1
+  if dims[open] < 0 then
+    errors.raise("reshape: the shape %s has %.0f elements, and no one size for the -1 gives %s as many",
+      shape.format(t.dims), tensor.count(t), shape.format(dims))
+  end
+  return dims
+end
+
 ---@param t Tensor
 ---@param given integer[]
 ---@param extra nil
@@ -90,7 +113,7 @@ end
 function views.reshape(t, given, extra)
   tensor.expect("reshape", "self", t)
   if extra ~= nil then errors.raise("reshape: the shape must be one list, as in t:reshape {2, 3}") end
-  local dims = shape.parse("reshape", given)
+  local dims = with_size_inferred(t, given)
   if shape.count(dims) ~= tensor.count(t) then
     errors.raise("reshape: the shape %s has %.0f elements, and %s has %.0f", shape.format(t.dims), tensor.count(t),
       shape.format(dims), shape.count(dims))

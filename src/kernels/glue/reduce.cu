@@ -50,6 +50,7 @@ TL_DEVICE void reduce(const tl_reduce_problem& problem) {
     total = tl_reduce_combine(problem.reduction.op, total, __shfl_down_sync(kAllLanes, total, apart));
   }
   if (problem.reduction.root) total = sqrt(total);
+  if (problem.reduction.mean) total /= problem.reduction.count;
   const tl_walk_operand& out = problem.walk.operands[1];
   if (lane == 0) tl_put(out.data, out.dtype, at.of[1] + part * problem.part_stride, total, 0);
 }

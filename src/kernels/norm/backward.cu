@@ -1,8 +1,6 @@
 // The gradients of RMSNorm and LayerNorm, in one pass over dy and x. A thread keeps the same columns while it walks
 // down the rows, so its part of dweight and dbias stays in registers, and its weights in shared memory. The next rows
 // load into a ring of stages meanwhile. A second kernel adds up the threads' sums in a fixed order.
-#include <type_traits>
-
 #include "abi/norm.h"
 #include "kernels/rows/mixed.cuh"
 #include "kernels/rows/slice.cuh"
@@ -75,7 +73,6 @@ struct Columns : Slice<Length> {
   // Writes vector i, of which the row has these bits.
   template <int Dtype>
   TL_DEVICE void write(Packed<Dtype, Length>* first, int i, uint32_t bits, const Floats<Length>& x) const {
-    using Element = std::conditional_t<Dtype == TL_F32, uint32_t, uint16_t>;
     Packed<Dtype, Length>* const to = first + (i << this->lane_shift);
     const auto packed = Packed<Dtype, Length>::from(x);
     if (bits == kWhole) {
@@ -84,8 +81,12 @@ struct Columns : Slice<Length> {
     }
 #pragma unroll
     for (int e = 0; e < Length; e++) {
-      const Element element = Dtype == TL_F32 ? packed.words[e] : packed.words[e / 2] >> e % 2 * 16;
-      if (bits >> e & 1) reinterpret_cast<Element*>(to)[e] = element;
+      if (!(bits >> e & 1)) continue;
+      if constexpr (Dtype == TL_F32) {
+        to->words[e] = packed.words[e];
+      } else {
+        reinterpret_cast<uint16_t*>(to)[e] = packed.words[e / 2] >> e % 2 * 16;
+      }
     }
   }
 };
