@@ -1,13 +1,15 @@
 -- The layers in experiments/layers/, in f64: results against plain formulas, and gradients against finite differences.
 local T = require "tilua"
 local attention = require "experiments.layers.attention"
+local llama = require "experiments.layers.llama"
 local moe = require "experiments.layers.moe"
+local routed_moe = require "experiments.layers.routed_moe"
 local test = require "tilua.test"
 
 local function randn(shape) return T.randn(shape, "f64") end
 
 -- Holds `gradient` to the slope of loss() as x moves in a random direction.
-local function matches_slope(loss, x, gradient, label)
+local function matches_slope(loss, x, gradient, label, rtol)
   local start, direction, step = x:clone(), randn(x.shape), 1e-5
   local function loss_at(distance)
     x:copy(start + direction * distance)
@@ -16,7 +18,7 @@ local function matches_slope(loss, x, gradient, label)
   local slope = (loss_at(step) - loss_at(-step)) / (2 * step)
   x:copy(start)
   test.equal(gradient.shape, x.shape, label)
-  test.close((gradient * direction):sum(), slope, { rtol = 1e-6 }, label)
+  test.close((gradient:to "f64" * direction):sum(), slope, { rtol = rtol or 1e-6 }, label)
 end
 
 local function in_reference(name, fn)
@@ -101,3 +103,40 @@ for _, layout in ipairs { LAYOUT, false } do
     matches_slope(loss, v, dv, "v")
   end)
 end
+
+in_reference("the routed MoE layer is the sum of each token's best experts, by the softmax of their scores", function()
+  local layer, x, want = routed_moe.random(SIZES), randn { 5, 6 }, T.zeros({ 5, 6 }, "f64")
+  for token, scores in ipairs(T.gemm(x, layer.router:t()):table()) do
+    local sorted, output = { unpack(scores) }, want:slice { token - 1, token }
+    table.sort(sorted, function(a, b) return a > b end)
+    for expert, score in ipairs(scores) do
+      local function own(weights) return weights:slice { expert - 1, expert }:t() end
+      local hidden = T.gemm(x:slice { token - 1, token }, own(layer.gate_up), { epilogue = T.chain():swiglu() })
+      local share = score >= sorted[2] and math.exp(score) / (math.exp(sorted[1]) + math.exp(sorted[2])) or 0
+      output:copy(output + T.gemm(hidden, own(layer.down)):sum(0) * share)
+    end
+  end
+  test.close(routed_moe.forward(layer, x), want, { rtol = 1e-5, atol = 1e-5 })
+end)
+
+local LLAMA = { width = 16, heads = 4, key_heads = 2, hidden = 12, dtype = "f64" }
+
+in_reference("the gradients of the Llama layer", function()
+  local layer, at = llama.random(LLAMA), llama.place(5, llama.frequencies(4, 100))
+  local x, dy = randn { 2, 5, 16 }, randn { 2, 5, 16 }
+  local function loss() return (llama.forward(layer, x, at) * dy):sum() end
+  local dx, gradients = llama.backward(layer, select(2, llama.forward(layer, x, at, { saves = true })), dy, at)
+  matches_slope(loss, x, dx, "x", 1e-4)
+  for _, name in ipairs { "attention_norm", "qkv", "output", "mlp_norm", "gate_up", "down" } do
+    matches_slope(loss, layer[name], gradients[name], name, 1e-4)
+  end
+end)
+
+in_reference("the Llama layer gives the same in pieces, through its cache", function()
+  local layer, at, x = llama.random(LLAMA), llama.place(5, llama.frequencies(4, 100)), randn { 2, 5, 16 }
+  local whole, cache = llama.forward(layer, x, at), llama.cache(layer, 2, 7)
+  for _, rows in ipairs { { 0, 2 }, { 2, 3 }, { 3, 5 } } do
+    at.positions, at.lengths = T.arange(5):slice(rows), T.full({ 2 }, rows[2], "i32")
+    test.close(llama.forward(layer, x:slice({}, rows):contiguous(), at, { cache = cache }), whole:slice({}, rows))
+  end
+end)
