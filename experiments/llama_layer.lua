@@ -1,5 +1,4 @@
 -- One layer of Llama-3-8B, forward, and forward with backward; layers/llama.lua is the layer.
--- `python3 experiments/pytorch_baselines.py` times the same under torch.compile.
 --   tilua run experiments/llama_layer.lua pass=both deterministic=false
 local T = require "tilua"
 local llama = require "layers.llama"

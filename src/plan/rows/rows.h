@@ -54,12 +54,13 @@ typedef struct {
   int32_t split;    // blocks that share a row and meet between launches, if at all
 } tl_row_sharing;
 
-#define TL_ROW_SHARING_FIELDS                                       \
-  {"threads_per_row", TL_POWER_OF_TWO, 1, TL_ROW_THREADS, NULL},    \
-      {"block_threads", TL_POWER_OF_TWO, 32, TL_ROW_THREADS, NULL}, \
-      {"cluster", TL_POWER_OF_TWO, 1, TL_MAX_CLUSTER, NULL}, {      \
-    "split", TL_WHOLE, 1, 1 << 24, NULL                             \
-  }
+// clang-format off
+#define TL_ROW_SHARING_FIELDS                                      \
+  {"threads_per_row", TL_POWER_OF_TWO, 1, TL_ROW_THREADS, NULL},   \
+  {"block_threads", TL_POWER_OF_TWO, 32, TL_ROW_THREADS, NULL},    \
+  {"cluster", TL_POWER_OF_TWO, 1, TL_MAX_CLUSTER, NULL},           \
+  {"split", TL_WHOLE, 1, 1 << 24, NULL}
+// clang-format on
 
 typedef struct {
   int64_t rows, columns;
