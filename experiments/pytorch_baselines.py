@@ -22,6 +22,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
 
 import tilua
+import torch_llama
 
 Run = Callable[[], object]
 Rows = Iterator[tuple[str, str, Callable[[], Run]]]  # the scoreboard's name, PyTorch's way, and what sets it up
@@ -185,10 +186,23 @@ def attention_rows() -> Rows:
             yield f"attention decoding {batch} x {keys} keys", way, decoding
 
 
+# ---- A whole layer
+
+
+def llama(backward: bool) -> Run:
+    p = torch_llama.in_halves(torch_llama.random_layer(torch_llama.Size(), "cuda"))
+    layer = compiled(torch_llama.plain)
+    if backward:
+        return partial(torch_llama.with_backward, layer, p, torch.randn_like(p.x))
+    return partial(torch.no_grad()(layer), p)
+
+
 def all_rows() -> Rows:
     yield from product_rows()
     yield from softmax_rows()
     yield from attention_rows()
+    yield "Llama layer on 8192 tokens, forward", "torch.compile", partial(llama, False)
+    yield "Llama layer on 8192 tokens, with backward", "torch.compile", partial(llama, True)
 
 
 def measure(row: str, way: str, set_up: Callable[[], Run], log: str | None) -> bool:

@@ -66,3 +66,13 @@ class Examples(unittest.TestCase):
     def test_a_transformer_follows_plain_pytorch_for_200_steps(self):
         losses = [float(line.split()[1]) for line in self.run_script("torch_transformer.py").splitlines()[1:-1]]
         self.assertTrue(len(losses) == 10 and losses[-1] < 0.6 * losses[0], losses)
+
+    @needs_torch
+    def test_the_llama_layer_agrees_with_plain_pytorch(self):
+        self.assertIn("differ by at most", self.run_script("torch_llama.py", "--quick"))
+
+    @needs_torch
+    def test_the_baselines_list_their_rows(self):
+        rows = self.run_script("pytorch_baselines.py", "--list", "8192x128, causal", has_device=False).splitlines()
+        self.assertEqual(len(rows), 4)
+        self.assertIn("attention 2x16x8192x128, causal, cuDNN", rows)

@@ -81,6 +81,13 @@ class Streams(unittest.TestCase):
             tilua.synchronize()
         assert_near(tilua.softmax(logits), logits.double().softmax(-1))
 
+    def test_routing_and_groups_take_tensors_on_the_gpu(self):
+        x, w = randn(40, 64), randn(4, 64, 32)
+        weights, experts = tilua.topk(randn(40, 4), 2)
+        offsets, gather, slots = tilua.route(experts, 4)
+        y = tilua.take(tilua.gemm(x, w, m_offsets=offsets, gather=gather), slots, weights=weights)
+        assert_near(y, torch.einsum("tk,ti,tkij->tj", weights.double(), x.double(), w.double()[experts]))
+
     def test_tensors_on_two_devices_are_refused(self):
         with self.assertRaisesRegex(ValueError, "a is on the GPU and b on the CPU"):
             tilua.gemm(randn(8, 8), randn(8, 8).cpu())

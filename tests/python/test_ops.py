@@ -95,6 +95,18 @@ class Rows(unittest.TestCase):
         tilua.cross_entropy_backward(4, logits, targets, lse, ignore=9, out=logits)
         assert_allclose(logits, [[1, 1, 1, -3], [0, 0, 0, 0]])
 
+    def test_a_mixture_of_experts_routes_and_combines(self):
+        x, w, logits = randn((6, 4)), randn((3, 4, 5)), randn((6, 3))
+        weights, experts = tilua.topk(logits, np.int64(2))
+        assert_array_equal(experts, np.argsort(-logits)[:, :2].astype(np.int32), strict=True)
+        offsets, gather, slots = tilua.route(experts, 3)
+        y = tilua.take(tilua.gemm(x, w, m_offsets=offsets, gather=gather), slots, weights=weights)
+        assert_allclose(y, np.einsum("tk,ti,tkij->tj", weights, x, w[experts]))
+
+    def test_index_copy_and_rope(self):
+        x = tilua.index_copy(np.zeros((2, 2)), [1, 1], np.array([[9.0, 9], [1, 2]]))
+        assert_array_equal(tilua.rope(x, np.zeros((1, 1)), np.ones((1, 1)), positions=[0, 0]), [[0, 0], [-2, 1]])
+
     def test_the_engines_warning_is_pythons(self):
         with self.assertWarnsRegex(UserWarning, "mask_mode") as caught:
             tilua.softmax(np.zeros(2), mask=np.ones(2, np.int32))
@@ -123,6 +135,7 @@ class Mistakes(unittest.TestCase):
         (ValueError, "T.gemm(x, x:t(), { gather = { 2 } })", lambda x: tilua.gemm(x, x.T, gather=np.array([2]))),
         (ValueError, "T.gemm(x, x:t(), { gather = { 0.5 } })", lambda x: tilua.gemm(x, x.T, gather=[0.5])),
         (TypeError, "T.softmax(x, { scale = 'a' })", lambda x: tilua.softmax(x, scale="a")),
+        (ValueError, "T.topk(x, 1.5)", lambda x: tilua.topk(x, 1.5)),
         (ValueError, "T.chain():act 'gelu'", lambda x: tilua.chain().act("gelu")),
         (TypeError, "T.position 'a'", lambda x: tilua.position("a")),
         (ValueError, "T.chain():clamp(1, 0)", lambda x: tilua.chain().clamp(1, 0)),
@@ -148,6 +161,10 @@ class Mistakes(unittest.TestCase):
         tilua.softmax(self.X, causal=True)
         with self.assertRaisesRegex(TypeError, "causal must be a boolean, got 1"):
             tilua.softmax(self.X, causal=1)
+
+    def test_positions_must_be_integers(self):
+        with self.assertRaisesRegex(ValueError, r"gather must be i32 or i64 with one axis, got f64 \(1,\)"):
+            tilua.gemm(self.X, self.X.T, gather=np.zeros(1))
 
     def test_an_object_of_pythons_goes_by_its_type(self):
         with self.assertRaisesRegex(TypeError, "gemm: a must be a tensor, got a set"):

@@ -17,6 +17,7 @@ LAYOUT = tilua.layout.from_strings(["100", "110", "011"])
 KEPT = torch.tensor([[c == "1" for c in row] for row in LAYOUT.strings()], device=DEVICE)
 MASK = KEPT.repeat_interleave(16, 0).repeat_interleave(16, 1)
 SLOPES = torch.tensor([0.5, 0.25], device=DEVICE).view(2, 1, 1)
+ANGLES = randn(48, 8, dtype=torch.float32)
 OFFSETS = torch.tensor([0, 16, 48], device=DEVICE, dtype=torch.int32)
 
 
@@ -46,6 +47,11 @@ def attend(q, k, v, sinks=None, mask=None, score=lambda s: s, scale=None):
 
 def heads(count=2):
     return leaf(2, count, 48, 32)
+
+
+def rope(x, positions=slice(None)):
+    a, b, cos, sin = x[..., :8], x[..., 8:16], ANGLES.cos()[positions], ANGLES.sin()[positions]
+    return torch.cat([a * cos - b * sin, a * sin + b * cos, x[..., 16:]], -1)
 
 
 def on_rows(attention):
@@ -107,6 +113,12 @@ CASES = {
         tt.cross_entropy,
         lambda logits, targets: F.cross_entropy(logits.mT, targets, reduction="none"),
         *(leaf(2, 3, 50), torch.tensor([[0, 49, -100], [7, 7, 1]], device=DEVICE)),
+    ),
+    "rope_by_rows": (on_rows(partial(tt.rope, cos=ANGLES.cos(), sin=ANGLES.sin())), on_rows(rope), leaf(2, 48, 3, 24)),
+    "rope_at_positions": (
+        partial(tt.rope, cos=ANGLES.cos(), sin=ANGLES.sin(), positions=OFFSETS[:2]),
+        partial(rope, positions=[0, 16]),
+        leaf(3, 2, 16),
     ),
     "sdd": (
         partial(tt.sparse_matmul, layout=LAYOUT, mode="sdd"),

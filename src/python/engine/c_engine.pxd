@@ -52,7 +52,13 @@ cdef extern from "engine/engine.h":
     tl_tensor tl_row_major(void* data, tl_dtype dtype, tl_device device, int rank, const int64_t* shape)
     int tl_allocate(tl_context* context, tl_tensor* t)
     void tl_free(tl_context* context, tl_tensor* t)
-    int tl_copy(tl_context* context, const tl_tensor* to, const tl_tensor* source)
+    int tl_read(tl_context* context, const tl_tensor* t, void* to)
+
+    ctypedef struct tl_results:
+        int32_t count
+        tl_tensor* at
+
+    int tl_clone(tl_context* context, const tl_tensor* t, const char* dtype, tl_results* results)
 
     tl_positions* tl_positions_create(const int64_t* values, int64_t count)
     tl_positions* tl_positions_in(const tl_tensor* t, const int64_t* values)

@@ -19,9 +19,14 @@ cdef extern from "ops/request.h":
     int tl_request_layernorm_backward(tl_request*, operand, operand, options)
     int tl_request_cross_entropy(tl_request*, operand, const tl_positions*, options)
     int tl_request_cross_entropy_backward(tl_request*, const tl_value*, operand, const tl_positions*, operand, options)
+    int tl_request_topk(tl_request*, operand, int64_t, options)
+    int tl_request_route(tl_request*, const tl_positions*, int64_t, options)
+    int tl_request_take(tl_request*, operand, const tl_positions*, options)
+    int tl_request_rope(tl_request*, operand, operand, operand, options)
     int tl_request_to_sparse(tl_request*, operand, tl_layout*)
     int tl_request_to_dense(tl_request*, operand)
     int tl_request_copy(tl_request*, operand, operand)
+    int tl_request_index_copy(tl_request*, operand, const tl_positions*, operand)
     int tl_request_index_add(tl_request*, operand, const tl_positions*, operand)
 
 
@@ -108,6 +113,30 @@ def cross_entropy_backward(dloss, logits, targets, lse, dict o):
         r.options("tl_cross_entropy_options", o)))
 
 
+def topk(x, k, dict o):
+    r = Request("topk")
+    return r.serve(tl_request_topk(r.c, r.operand("x", x), r.whole("k", k), r.options("tl_routing_options", o)))
+
+
+def route(experts, count, dict o):
+    r = Request("route")
+    r.expect_array("experts", experts, "dense")  # the results are of its kind
+    return r.serve(tl_request_route(
+        r.c, r.positions("experts", experts), r.whole("count", count), r.options("tl_routing_options", o)))
+
+
+def take(x, positions, dict o):
+    r = Request("take")
+    return r.serve(tl_request_take(
+        r.c, r.operand("x", x), r.positions("positions", positions), r.options("tl_take_options", o)))
+
+
+def rope(x, cos, sin, dict o):
+    r = Request("rope")
+    return r.serve(tl_request_rope(
+        r.c, r.operand("x", x), r.operand("cos", cos), r.operand("sin", sin), r.options("tl_rope_options", o)))
+
+
 def to_sparse(dense, layout):
     r = Request("to_sparse")
     return r.serve(tl_request_to_sparse(r.c, r.operand("dense", dense), r.layout("the layout", layout)))
@@ -121,6 +150,12 @@ def to_dense(sparse):
 def copy(out, src):
     r = Request("copy")
     r.serve(tl_request_copy(r.c, r.operand("out", out, True), r.operand("src", src)))
+
+
+def index_copy(out, positions, src):
+    r = Request("index_copy")
+    r.serve(tl_request_index_copy(
+        r.c, r.operand("out", out, True), r.positions("positions", positions), r.operand("src", src)))
 
 
 def index_add(out, positions, src):

@@ -1,4 +1,4 @@
-# Offsets, gathers and the like. The engine validates those that the host can see, and reads none back from the GPU.
+# Offsets, gathers and the like. Those on the GPU stay there, unless the op is one that plans by their values.
 
 cdef int MOST_LISTS = 256
 cdef dict known_lists = {}  # so that a list which is given again is not copied to the GPU again
@@ -40,13 +40,35 @@ cdef Positions positions_of_list(str op, str name, given):
     return positions
 
 
-cdef Positions positions_in_tensor(const tl_tensor* t):
-    if t.device == TL_GPU or tl_dtypes[<int>t.dtype].digits > 0:  # the op refuses floats
-        return own_positions(tl_positions_in(t, NULL))
-    cdef tl_tensor copy = tl_row_major(NULL, TL_I64, TL_CPU, t.rank, t.shape)
-    insist(tl_allocate(cpu_context, &copy))
+cdef Positions positions_read(tl_context* context, const tl_tensor* t):
+    """With a copy of their values, for the op to validate."""
+    cdef tl_results made
+    cdef int64_t* values = <int64_t*>allocate_bytes(sizeof(int64_t) * (tl_count_of(t) + 1))
+    made.count = 0
     try:
-        insist(tl_copy(cpu_context, &copy, t))
-        return own_positions(tl_positions_in(t, <int64_t*>copy.data))
+        insist(tl_clone(context, t, "i64", &made))
+        insist(tl_read(context, made.at, values))
+        return own_positions(tl_positions_in(t, values))
     finally:
-        tl_free(cpu_context, &copy)
+        free(values)
+        if made.count:
+            tl_free(context, made.at)
+
+
+cdef Positions positions_in_tensor(Request r, str name, const tl_tensor* t, bint needs_values):
+    cdef tl_loan loan
+    insist(tl_vet_operand(r.word(r.op), r.word(name), t))
+    if t.dtype != TL_I32 and t.dtype != TL_I64 or needs_values and t.rank != 1:
+        raise ValueError(f"{r.op}: {name} must be i32 or i64{' with one axis' if needs_values else ''}, got "
+                         f"{DTYPE_NAMES[<int>t.dtype]} {sizes(t.shape, t.rank)}")
+    if t.device == TL_CPU:
+        return positions_read(cpu_context, t)
+    if not needs_values:
+        return own_positions(tl_positions_in(t, NULL))
+    r.gpu.borrow(r.stream, &loan)
+    try:
+        if tl_gpu_is_capturing(r.gpu.c):
+            raise ValueError(f"{r.op}: the host reads {name}, so a graph would freeze it; pass a list")
+        return positions_read(r.gpu.context, t)
+    finally:
+        r.gpu.give_back(&loan, 0)

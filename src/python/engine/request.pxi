@@ -67,15 +67,22 @@ cdef class Request:
             raise ValueError(f"{self.op}: {name} is on GPU {ordinal} and the first operand on GPU {self.gpu.ordinal}")
         return 0
 
+    cdef object unreadable(self, str name, problem):
+        return TypeError(f"{self.op}: {name} cannot be read: " + str(problem).partition("\n")[0])
+
     cdef Tensor import_array(self, str name, x, Source source, bint written):
-        kind, ordinal = x.__dlpack_device__()
         try:
-            if device_of(kind) == TL_CPU:
-                return import_capsule(source.library.exportable(x), None, not written)
+            kind, ordinal = x.__dlpack_device__()
+            on_gpu = device_of(kind) == TL_GPU
+        except (BufferError, ValueError) as problem:
+            raise self.unreadable(name, problem) from None
+        if on_gpu:
             self.use_gpu(name, ordinal)
-            return import_capsule(source.library.exportable(x), self.stream or 1, not written)
-        except BufferError as problem:
-            raise TypeError(f"{self.op}: {name} cannot be read: {problem}") from None
+        stream = (self.stream or 1) if on_gpu else None  # DLPack calls the legacy default stream 1
+        try:
+            return import_capsule(source.library.exportable(x), stream, not written)
+        except (BufferError, RuntimeError) as problem:
+            raise self.unreadable(name, problem) from None
 
     cdef Tensor array(self, str name, x, str form, bint written):
         cdef Source source = self.expect_array(name, x, form)
@@ -85,7 +92,7 @@ cdef class Request:
         try:
             t = source.peek(x)
         except (BufferError, RuntimeError) as problem:
-            raise TypeError(f"{self.op}: {name} cannot be read: {str(problem).splitlines()[0]}") from None
+            raise self.unreadable(name, problem) from None
         if t.c.device == TL_GPU:
             self.use_gpu(name, t.ordinal)
         return t
@@ -109,6 +116,11 @@ cdef class Request:
             return NULL
         return self.operand(name, x)
 
+    cdef int64_t whole(self, str name, x) except? -1:
+        if type(x) is not int or x.bit_length() > 53:
+            lua["read_as"](self.op, "whole", name, x)
+        return int(x)
+
     cdef const char* word(self, x) except? NULL:
         """What cannot be a C string becomes a word that the engine will refuse."""
         if x is None:
@@ -123,12 +135,12 @@ cdef class Request:
         self.tables.append(x)
         return <tl_layout*><uintptr_t>x.address
 
-    cdef const tl_positions* positions(self, str name, x) except NULL:
+    cdef const tl_positions* positions(self, str name, x, bint needs_values=False) except NULL:
         cdef Positions positions
         if isinstance(x, (list, tuple, range)):
             positions = positions_of_list(self.op, name, x)
         else:
-            positions = positions_in_tensor(self.operand(name, x, False, "positions"))
+            positions = positions_in_tensor(self, name, self.operand(name, x, False, "positions"), needs_values)
         self.tables.append(positions)
         return positions.c
 
@@ -145,7 +157,7 @@ cdef class Request:
         if form == "layout":
             return self.layout(name, value)
         if form == "positions" or form == "indices":
-            return self.positions(name, value)
+            return self.positions(name, value, form == "positions")
         return self.operand(name, value, name == "out", form)
 
     cdef const void* options(self, str struct, dict given) except? NULL:

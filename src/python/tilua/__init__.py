@@ -28,12 +28,17 @@ from tilua._ops import (
     gemm_backward,
     gemm_symmetric,
     index_add,
+    index_copy,
     layernorm,
     layernorm_backward,
     rmsnorm,
     rmsnorm_backward,
+    rope,
+    route,
     softmax,
     softmax_backward,
+    take,
+    topk,
 )
 from tilua._sparse import Sparse, sparse, to_sparse
 from tilua.layout import Layout
@@ -61,6 +66,7 @@ __all__ = [
     "gemm_backward",
     "gemm_symmetric",
     "index_add",
+    "index_copy",
     "layernorm",
     "layernorm_backward",
     "layout",
@@ -68,13 +74,17 @@ __all__ = [
     "record",
     "rmsnorm",
     "rmsnorm_backward",
+    "rope",
+    "route",
     "softmax",
     "softmax_backward",
     "sparse",
     "synchronize",
+    "take",
     "to_sparse",
+    "topk",
     "tune",
-]  # fmt: skip
+]
 
 _engine.introduce(Chain, Position, Layout, Sparse, _library_of)
 

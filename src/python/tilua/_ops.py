@@ -103,6 +103,32 @@ def cross_entropy_backward(
     return _engine.cross_entropy_backward(dloss, logits, targets, lse, options)
 
 
+def topk(x: Array, k: int, **options: Unpack[o.TopkOptions]) -> Any:
+    """The k largest of each row, descending, and their positions."""
+    return _engine.topk(x, k, options)
+
+
+def route(experts: Array, count: int, **options: Unpack[o.RouteOptions]) -> Any:
+    """Sorts `experts` (tokens, k). Returns offsets and gather, for `gemm`, and slots, for `take`."""
+    return _engine.route(experts, count, options)
+
+
+def take(x: Array, positions: Positions, **options: Unpack[o.TakeOptions]) -> Any:
+    """Rows of x along its first axis; or with `weights`, their weighted sum over the last axis of positions."""
+    return _engine.take(x, positions, options)
+
+
+def rope(x: Array, cos: Array, sin: Array, **options: Unpack[o.RopeOptions]) -> Any:
+    """Turns pairs of columns of x (…, S, D) by the tables' row s, or by that of `positions`. `inverse` turns back."""
+    return _engine.rope(x, cos, sin, options)
+
+
+def index_copy(out: Out, positions: Positions, src: Array) -> Out:
+    """Writes row i of src to row positions[i] of out, and returns out. Of repeats the last wins."""
+    _engine.index_copy(out, positions, src)
+    return out
+
+
 def index_add(out: Out, positions: Positions, src: Array) -> Out:
     """Adds row i of src to row positions[i] of out, in a fixed order, and returns out."""
     _engine.index_add(out, positions, src)

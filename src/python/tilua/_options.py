@@ -134,3 +134,25 @@ class CrossEntropyOptions(_Config, total=False):
 
 class CrossEntropyBackwardOptions(CrossEntropyOptions, _Result, total=False):
     """Of `cross_entropy_backward`."""
+
+
+class TopkOptions(_Backend, total=False):
+    """Of `topk`."""
+
+
+class RouteOptions(_Backend, total=False):
+    """Of `route`."""
+
+
+class TakeOptions(_Backend, _Result, total=False):
+    """Of `take`."""
+
+    weights: Array | None
+
+
+class RopeOptions(_Backend, _Result, total=False):
+    """Of `rope`."""
+
+    positions: Positions | None
+    interleaved: bool
+    inverse: bool

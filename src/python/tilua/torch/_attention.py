@@ -7,11 +7,11 @@ from torch import Tensor
 
 import tilua
 from tilua.torch._packing import layout_in, pack, traced_layout_in, unpack
-from tilua.torch._results import empty_heads, empty_sums
+from tilua.torch._results import empty_heads, empty_sums, is_by_rows
 
 
 def _empty_out(q: Tensor, v: Tensor) -> Tensor:
-    return empty_heads(q, (*q.shape[:-1], *v.shape[-1:]))
+    return empty_heads(q, (*q.shape[:-1], *v.shape[-1:]), is_by_rows(q))
 
 
 @torch.library.custom_op("tilua::attention", mutates_args=())

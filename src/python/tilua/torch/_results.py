@@ -6,9 +6,14 @@ import torch
 from torch import Tensor
 
 
-def empty_heads(like: Tensor, shape: Sequence[int]) -> Tensor:
-    """If `like` is (B, H, S, D) as a view of (B, S, H, D), so is this, and merging its heads copies nothing."""
-    if like.dim() == 4 and like.stride(1) < like.stride(2):
+def is_by_rows(x: Tensor) -> bool:
+    """Whether x is (B, H, S, D) as a view of (B, S, H, D). Merging the heads of such a tensor copies nothing."""
+    return x.dim() == 4 and bool(x.stride(1) < x.stride(2))
+
+
+def empty_heads(like: Tensor, shape: Sequence[int], by_rows: bool) -> Tensor:
+    """In that order, or else row-major."""
+    if by_rows:
         return torch.empty_permuted(shape, (0, 2, 1, 3), dtype=like.dtype, device=like.device)
     return like.new_empty(shape)
 
