@@ -73,6 +73,10 @@ class Bench(unittest.TestCase):
             self.assertAlmostEqual(timing["tflops"], 1 / timing["us"])
         self.assertRegex(str(timings), "(?s)variant.*ours.*slow.*wall clock")
 
+    def test_a_variant_may_have_any_name(self):
+        timings = tilua.bench(dict.fromkeys([1, "layout", ""], time.time), samples=1, device="cpu")
+        self.assertEqual(set(timings), {"1", "layout", ""})
+
     def test_mistakes(self):
         with self.assertRaisesRegex(TypeError, 'the variant "a" must be a function, got 1'):
             tilua.bench({"a": 1})

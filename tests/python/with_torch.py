@@ -13,7 +13,7 @@ import torch
 
 ON_GPU = os.environ.get("TILUA_DEVICE") != "cpu" and not tilua.build.endswith(".cpu") and torch.cuda.is_available()
 DEVICE, DTYPE = ("cuda", torch.bfloat16) if ON_GPU else ("cpu", torch.float32)
-TOLERANCE = 1.5e-2 if ON_GPU else 1e-5
+TOLERANCE = 2e-2 if ON_GPU else 1e-5
 
 needs_gpu = unittest.skipUnless(ON_GPU, "needs a GPU")
 

@@ -36,11 +36,18 @@ local function view_of(described, storages)
 end
 
 ---Lua reuses memory as if there were one stream, so nothing of its own is left running on a borrowed one.
----@param where any a tl_device
-local function settle(where)
-  if where ~= native.C.TL_GPU then return end
-  device.synchronize()
+local function settle()
   native.C.tl_release_spare_buffers()
+  device.synchronize()
+end
+
+---Gives the driver back the memory that a mode has used. PyTorch may need it, and if the collector freed it later, that
+---might be while a graph is being captured.
+function foreign.tidy()
+  if not native.gpu then return end
+  collectgarbage()
+  native.C.tl_release_spare_buffers()
+  native.check(native.C.tl_gpu_pool_trim(native.gpu), "memory")
 end
 
 ---Hands a call to the mode that is in force.
@@ -56,7 +63,7 @@ function foreign.run(address, config)
     return tensors
   end
   dispatch.run(r:as_call(c))
-  settle(c.device)
+  if c.device == native.C.TL_GPU then settle() end
 end
 
 ---Returns fn(t, ...).
@@ -67,7 +74,7 @@ end
 function foreign.with_tensor(address, fn, ...)
   local described = ffi.cast("tl_tensor*", address) --[[@as any]]
   local result = dispatch.plainly(fn, view_of(described, {}), ...)
-  settle(described.device)
+  if described.device == native.C.TL_GPU then foreign.tidy() end
   return result
 end
 

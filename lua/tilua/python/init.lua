@@ -9,8 +9,9 @@ local options = require "tilua.python.options"
 local shallow_copy = require "tilua.base.shallow_copy"
 
 local python = {
-  build = T.build, run = foreign.run, with_tensor = foreign.with_tensor, describe_options = options.describe,
-  option_names = options.names, read_as = options.read_as, choice = require("tilua.base.options").choice,
+  build = T.build, choice = require("tilua.base.options").choice, is_layout = layout.is,
+  run = foreign.run, tidy = foreign.tidy, with_tensor = foreign.with_tensor,
+  describe_options = options.describe, option_names = options.names, read_as = options.read_as,
 }
 
 device.select "cpu" -- until Python has opened a GPU

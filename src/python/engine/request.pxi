@@ -15,6 +15,7 @@ def watch(fn):
         fn()
     finally:
         watchers -= 1
+        lua["tidy"]()
 
 
 cdef object refuse(str op, str form, str name, value):

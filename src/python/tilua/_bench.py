@@ -40,8 +40,8 @@ class _Racer:
             self._graphs = Graphs()
         return device
 
-    def sampler(self, name: str | None, device: str, cache: str, replays: int) -> Sampler:
-        fn = self._subject if callable(self._subject) else self._subject[name or ""]
+    def sampler(self, name: Any, device: str, cache: str, replays: int) -> Sampler:
+        fn = self._subject if callable(self._subject) else self._subject[name]
         if device == "cpu":
             return partial(_wall_clock, fn, replays)
         sampler: Sampler = self._graphs.sampler(fn, f"the variant {name!r}" if name else "the function", cache, replays)
@@ -64,7 +64,7 @@ def bench(
     options are `cache`, `samples`, `seconds` and `rest_ms`.
     """
     _engine.lua["choice"]("bench", "device", device, ["cpu", "gpu"])
-    subject = dict(subject) if isinstance(subject, Mapping) else subject
+    subject = {str(name): fn for name, fn in subject.items()} if isinstance(subject, Mapping) else subject
     racer = _Racer(subject, device)
     asked = {"watch": _engine.watch, "device": racer.device, "sampler": racer.sampler}
     timing: Fields = unwrap(_engine.lua["bench"](subject, options, {"flops": flops, "bytes": bytes}, asked))

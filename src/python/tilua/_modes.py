@@ -29,11 +29,13 @@ class Entries(list[Any]):
 def unwrap(value: Any) -> Any:
     """What Lua has returned, as Python's own data."""
     if isinstance(value, dict):
-        return {name: Layout.wrap(field) if name == "layout" else unwrap(field) for name, field in value.items()}
+        return {name: unwrap(field) for name, field in value.items()}
     if isinstance(value, list):
         return [unwrap(entry) for entry in value]
     if not isinstance(value, _engine.Handle):
         return value
+    if _engine.lua["is_layout"](value):
+        return Layout.wrap(value)
     contents, text = _engine.lua["open"](value)
     opened = Entries(unwrap(contents)) if isinstance(contents, list) else Fields(unwrap(contents))
     opened.text = text
