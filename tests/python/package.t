@@ -9,5 +9,5 @@ if python == "" or not io.open(package .. "/tilua/__init__.py") then test.skip "
 
 for path in cli.output "ls tests/python/test_*.py":gmatch "[^\n]+" do
   programs.report(("PYTHONPATH=%s TILUA=%s TILUA_DEVICE=%s %s -B tests/python/report.py %s")
-    :format(cli.quote(package), cli.quote(cli.binary), T.device(), cli.quote(python), path:match "([^/]*)%.py$"), path)
+    :format(cli.quote(package), cli.quote(cli.binary), T.device(), cli.quote(python), path), path)
 end

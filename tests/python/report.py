@@ -1,5 +1,6 @@
-"""Runs one module of tests, and prints each outcome as tests/support/programs.lua reads it."""
+"""Runs one file of tests, and prints each outcome as tests/support/programs.lua reads it."""
 
+import os
 import sys
 import traceback
 import unittest
@@ -25,5 +26,5 @@ class Lines(unittest.TestResult):
             self.addError(subtest, err)
 
 
-unittest.defaultTestLoader.loadTestsFromName(sys.argv[1]).run(Lines())
+unittest.defaultTestLoader.discover(*os.path.split(sys.argv[1])).run(Lines())
 print("done")

@@ -8,9 +8,8 @@ import threading
 import unittest
 
 import tilua
-import tilua.torch as tt
 from support import run_python
-from with_torch import assert_near, needs_gpu, randn, torch
+from with_torch import assert_near, needs_gpu, randn, torch, tt
 
 MILLISECOND = 2_000_000  # in cycles, roughly
 

@@ -7,8 +7,7 @@ import unittest
 from functools import partial
 
 import tilua
-import tilua.torch as tt
-from with_torch import DEVICE, DTYPE, assert_near, randn, torch
+from with_torch import DEVICE, DTYPE, assert_near, randn, torch, tt
 
 F = torch.nn.functional
 leaf = partial(randn, grad=True)

@@ -11,6 +11,8 @@ if not importlib.util.find_spec("torch"):
 
 import torch
 
+tt = tilua.torch
+
 ON_GPU = os.environ.get("TILUA_DEVICE") != "cpu" and not tilua.build.endswith(".cpu") and torch.cuda.is_available()
 DEVICE, DTYPE = ("cuda", torch.bfloat16) if ON_GPU else ("cpu", torch.float32)
 TOLERANCE = 2e-2 if ON_GPU else 1e-5
