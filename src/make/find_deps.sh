@@ -49,7 +49,7 @@ want() {
   for pair in "$@"; do library "lib${pair%:*}.a" >/dev/null || missing="$missing ${pair#*:}"; done
 }
 want luajit-5.1:libluajit-5.1-dev
-library libluajit-5.1.so.2 >/dev/null || missing="$missing libluajit-5.1-2"
+is_chosen luajit-5.1 || library libluajit-5.1.so.2 >/dev/null || missing="$missing libluajit-5.1-2"
 want edit:libedit-dev $edit_needs
 want archive:libarchive-dev $archive_needs
 module argparse.lua >/dev/null || missing="$missing lua-argparse"
