@@ -163,6 +163,10 @@ int tl_chain_swiglu_oai(tl_chain* chain, double limit);
 int tl_chain_keep(tl_chain* chain, const tl_tensor* where, const char* dtype);
 int tl_chain_dact(tl_chain* chain, const char* name, const tl_tensor* pre, const tl_tensor* where, const char* dtype);
 
+// `name` is "sum", "sum_squares", "max" or "logsumexp".
+int tl_chain_reduce(tl_chain* chain, const char* name, int64_t axis);
+int tl_chain_drop(tl_chain* chain);
+
 // ---- Ops
 
 enum { TL_MAX_RESULTS = TL_MAX_CHAIN + 1 };

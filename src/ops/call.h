@@ -63,6 +63,7 @@ typedef struct {
   bool sparse_b;   // of TL_SHAPE_SPARSE_A: it is b that is sparse, so the kernels compute the transpose
   bool reordered;  // the sparse operand is a transposed view
   const tl_positions *offsets, *gather, *order;
+  int8_t unseen[3];  // the places among the inputs of those three that the host has not seen
   int64_t gathered_lines;  // how many rows or columns a has to gather from
   tl_bound_step steps[TL_MAX_STEPS];
 } tl_gemm_call;

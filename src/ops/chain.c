@@ -18,8 +18,9 @@ const char* const tl_function_names[] = {TL_FUNCTION_TABLE(NAME) NULL};
 static int append(tl_chain* chain, tl_step step) {
   TL_TRY(tl_vet_chain(step.name, chain));
   if (chain->length == TL_MAX_CHAIN) return tl_fail("%s: a chain has at most %d steps", step.name, TL_MAX_CHAIN);
-  if (chain->length > 0 && chain->steps[chain->length - 1].kind == TL_STEP_DACT) {
-    return tl_fail("%s: no step can follow dact", step.name);
+  const tl_step* last = chain->length > 0 ? &chain->steps[chain->length - 1] : NULL;
+  if (last && (last->kind == TL_STEP_DACT || last->kind == TL_STEP_DROP)) {
+    return tl_fail("%s: no step can follow %s", step.name, last->name);
   }
   chain->steps[chain->length++] = step;
   return 0;
@@ -123,6 +124,23 @@ int tl_chain_dact(tl_chain* chain, const char* name, const tl_tensor* pre, const
   return append_store(chain, step, where, dtype);
 }
 
+int tl_chain_reduce(tl_chain* chain, const char* name, int64_t axis) {
+  static const char* const NAMES[] = {"sum", "sum_squares", "max", "logsumexp", NULL};  // by tl_fold
+  int fold = 0;
+  TL_TRY(tl_pick("reduce", "the name", name ? name : "", NAMES, &fold));
+  if (axis >= -2 && axis < TL_MAX_RANK) return append(chain, (tl_step){NAMES[fold], TL_STEP_REDUCE, fold, .axis = (int32_t)axis});
+  return tl_fail("%s: a chain reduces along axis -1 or -2, got %lld", name, (long long)axis);
+}
+
+int tl_chain_drop(tl_chain* chain) {
+  TL_TRY(tl_vet_chain("drop", chain));
+  for (int i = 0; i < chain->length; i++) {
+    const int kind = chain->steps[i].kind;
+    if (kind == TL_STEP_STORE || kind == TL_STEP_REDUCE) return append(chain, (tl_step){.name = "drop", .kind = TL_STEP_DROP});
+  }
+  return tl_fail("drop: the chain has kept nothing, so nothing would be returned; reduce or keep first");
+}
+
 tl_map* tl_map_create(const tl_node* nodes, int count, const char* where) {
   tl_map* map = malloc(sizeof *map);
   tl_table* table = map ? tl_table_create(count, sizeof *nodes) : tl_refuse("out of host memory");
@@ -171,6 +189,7 @@ void tl_step_text(const tl_step* step, tl_text* text) {
   const bool stores = step->kind == TL_STEP_STORE || step->kind == TL_STEP_DACT;
   if (step->kind == TL_STEP_DACT) show(&shown, tl_function_names[step->which]);
   if (step->operand) show_value(&shown, step->operand, 0);
+  if (step->kind == TL_STEP_REDUCE) show_value(&shown, NULL, step->axis);
   if (step->position) show_position(&shown, step->axis);
   if (step->kind == TL_STEP_AFFINE) show_value(&shown, NULL, strcmp(step->name, "mul") == 0 ? step->a : step->b);
   if (step->kind == TL_STEP_CLAMP) show_value(&shown, NULL, step->a), show_value(&shown, NULL, step->b);

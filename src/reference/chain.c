@@ -1,13 +1,18 @@
 // One step of a chain on the CPU: a pass over the running matrix.
 #include "reference/chain.h"
 
+#include "reference/fold.h"
 #include "reference/host.h"
 
 void tl_step_on_cpu(const void* params) {
   const tl_reference_chain* c = params;
   const tl_running* r = &c->running;
-  const bool maps = c->chain.steps[c->step].kind == TL_STEP_MAP;
-  for (int64_t first = 0, count = tl_running_count(r); first < count; first += r->n) {
-    for (tl_place at = tl_nth_place(r, first); at.col < r->n; at.col++) tl_step_element(c, at, maps);
+  const int kind = c->chain.steps[c->step].kind;
+  for (int64_t line = 0; kind == TL_STEP_REDUCE && line < tl_line_count(c); line++) tl_reduce_line(c, line);
+  for (int64_t batch = 0; kind != TL_STEP_REDUCE && batch < (int64_t)r->outer * r->inner; batch++) {
+    for (tl_place at = {(int32_t)(batch / r->inner), (int32_t)(batch % r->inner), tl_first_row(r), 0};
+         at.row < tl_end_row(r); at.row++) {
+      for (at.col = 0; at.col < r->n; at.col++) tl_step_element(c, at, kind == TL_STEP_MAP);
+    }
   }
 }

@@ -12,6 +12,9 @@ typedef struct {
 
 TL_SHARED int64_t tl_running_count(const tl_running* r) { return (int64_t)r->outer * r->inner * r->m * r->n; }
 
+TL_SHARED int32_t tl_first_row(const tl_running* r) { return r->rows ? r->rows[0] : 0; }
+TL_SHARED int32_t tl_end_row(const tl_running* r) { return r->rows ? r->rows[1] : r->m; }
+
 TL_SHARED tl_place tl_nth_place(const tl_running* r, int64_t index) {
   const int64_t row = index / r->n, batch = row / r->m;
   const tl_place place = {(int32_t)(batch / r->inner), (int32_t)(batch % r->inner), (int32_t)(row % r->m),

@@ -117,10 +117,10 @@ void tl_product_on_cpu(const void* params) {
   // A tile's rows share their terms, so they lie in one row of a sparse a's blocks.
   const int height = p->a.blocked ? at_most(TILE, r->layout.block) : TILE;
   for (int64_t batch = 0; batch < (int64_t)r->outer * r->inner; batch++) {
-    for (int64_t row = 0; row < r->m; row += height) {
+    for (int64_t row = tl_first_row(r); row < tl_end_row(r); row += height) {
       for (int64_t col = 0; col < r->n; col += TILE) {
         const tl_place corner = {(int32_t)(batch / r->inner), (int32_t)(batch % r->inner), (int32_t)row, (int32_t)col};
-        multiply_tile(p, (tile){corner, at_most(height, r->m - row), at_most(TILE, r->n - col)});
+        multiply_tile(p, (tile){corner, at_most(height, tl_end_row(r) - row), at_most(TILE, r->n - col)});
       }
     }
   }

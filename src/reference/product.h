@@ -20,6 +20,7 @@ typedef struct {
 TL_SHARED tl_terms tl_terms_of(const tl_reference_product* p, tl_place dense) {
   const tl_reference_layout* layout = &p->running.layout;
   tl_terms terms = {0, p->k};
+  if (p->terms) terms.begin = p->terms[0], terms.end = p->terms[1] > terms.begin ? p->terms[1] : terms.begin;
   if (p->a.blocked) {
     const int32_t row = (layout->heads > 1 ? dense.inner : 0) * layout->block_rows + dense.row / layout->block;
     terms.begin = (int64_t)layout->row_starts[row] * layout->block;

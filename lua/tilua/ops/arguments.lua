@@ -183,12 +183,12 @@ end
 ---An option means the same to every op that takes it.
 local OPTIONS = {
   accumulate = arguments.boolean, backend = arguments.word, batch_invariant = arguments.batch_invariant,
-  batch_order = arguments.positions, bias = arguments.dense, block = arguments.count, block_indices = arguments.indices,
+  batch_order = arguments.indices, bias = arguments.dense, block = arguments.count, block_indices = arguments.indices,
   causal = arguments.corner, config = arguments.config_text, deterministic = arguments.flag, dtype = arguments.word,
-  epilogue = arguments.chain, eps = arguments.number, gather = arguments.positions, ignore = arguments.whole,
-  interleaved = arguments.boolean, inverse = arguments.boolean, k_offsets = arguments.positions,
+  epilogue = arguments.chain, eps = arguments.number, gather = arguments.indices, ignore = arguments.whole,
+  interleaved = arguments.boolean, inverse = arguments.boolean, k_offsets = arguments.indices,
   key_mask = arguments.dense, key_mask_mode = arguments.word, kv_lengths = arguments.indices,
-  kv_offsets = arguments.indices, layout = arguments.layout, m_offsets = arguments.positions, mask = arguments.dense,
+  kv_offsets = arguments.indices, layout = arguments.layout, m_offsets = arguments.indices, mask = arguments.dense,
   mask_mode = arguments.word, out = arguments.operand, pages = arguments.indices, positions = arguments.indices,
   precision = arguments.word, q_offsets = arguments.indices, residual = arguments.dense, scale = arguments.number,
   score = arguments.chain, sinks = arguments.dense, weight = arguments.dense, weights = arguments.dense,

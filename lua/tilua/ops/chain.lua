@@ -201,6 +201,22 @@ function methods:dact(name, pre, where, extra)
   return longer
 end
 
+for _, name in ipairs { "sum", "sum_squares", "max", "logsumexp" } do
+  methods[name] = function(self, axis, extra)
+    local longer, c = extended(name, self, extra)
+    local given = shape.number(axis) or errors.raise("%s: axis must be -1 or -2, got %s", name, errors.describe(axis))
+    native.insist(C.tl_chain_reduce(c, name, options.integer(name, "axis", given, -2 ^ 31, 2 ^ 31)))
+    return longer
+  end
+end
+
+---@return Chain
+function methods:drop(extra)
+  local longer, c = extended("drop", self, extra)
+  native.insist(C.tl_chain_drop(c))
+  return longer
+end
+
 ---@param f function
 ---@param ... number|Operand|Position
 ---@return Chain

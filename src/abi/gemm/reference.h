@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
   tl_matrix x;
   int32_t outer, inner, m, n;
+  const int32_t* rows;  // the first and the end of those that count, or NULL for all
   tl_reference_layout layout;  // of whichever matrices are blocked
 } tl_running;
 
@@ -24,6 +25,7 @@ typedef struct {
   tl_running running;
   tl_matrix a, b;
   int32_t k;
+  const int32_t* terms;  // the first and the end of those that count, or NULL for all
   const int32_t *gather_rows, *gather_columns;  // of a, or NULL
   bool tf32;
   bool unsplit;      // the backend under test may add more than TL_MOST_TERMS in one accumulator

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "kernels/attention/walk.cuh"
-
-constexpr float kInfinity = __builtin_bit_cast(float, 0x7F800000);
+#include "kernels/fragment/limits.cuh"
 
 // One row of a tile, which takes 2^shift rows from each of its heads.
 struct OwnRow {

@@ -6,6 +6,7 @@
 #include "kernels/chain/dact.cuh"
 #include "kernels/chain/map.cuh"
 #include "kernels/chain/operands.cuh"
+#include "kernels/chain/reduce.cuh"
 #include "kernels/chain/store.cuh"
 
 // A lane holds both columns of a gate's pair. The result replaces the even one.
@@ -55,6 +56,8 @@ TL_DEVICE void run_slab_step(Acc& acc, const Patch<Placement>& patch, const tl_i
     if constexpr (TL_MAPS > 0) {
       with_constant<0, TL_MAPS>(step.which, [&](auto which) { apply_map<Map<which.value>>(acc, patch, &step + 1); });
     }
+  } else if (__builtin_expect(kind == TL_STEP_REDUCE, 0)) {
+    if constexpr (selected(TL_STEP_KINDS, TL_STEP_REDUCE)) reduce(acc, patch, step);
   } else if (kind != TL_STEP_ARGUMENT) {
     store(acc, patch, step.operand, kind == TL_STEP_SEND && patch.placement.symmetric());
   }

@@ -1,6 +1,7 @@
 // The float64 reference of products and chains, on the GPU.
 #include "kernels/ptx/common.cuh"
 #include "reference/chain.h"
+#include "reference/fold.h"
 #include "reference/product.h"
 
 #define TL_REFERENCE_KERNEL extern "C" __global__ __launch_bounds__(TL_REFERENCE_THREADS) void
@@ -22,6 +23,7 @@ TL_REFERENCE_KERNEL product_f64(const __grid_constant__ tl_reference_product p) 
   auto& left = shared[threadIdx.x / 32];
   tl_place at = column_top(p.running);
   if (at.outer >= p.running.outer) return;
+  if (at.row + TL_PATCH_ROWS <= tl_first_row(&p.running) || at.row >= tl_end_row(&p.running)) return;
   const int lane = threadIdx.x % 32, rows = min(TL_PATCH_ROWS, p.running.m - at.row);
   const bool inside = at.col < p.running.n;
   const tl_place top = tl_dense_place(&p.running, at);
@@ -54,8 +56,14 @@ TL_REFERENCE_KERNEL product_f64(const __grid_constant__ tl_reference_product p) 
 
 static TL_DEVICE void run_step(const tl_reference_chain& c, bool maps) {
   const int64_t index = thread_number();
-  if (index < tl_running_count(&c.running)) tl_step_element(&c, tl_nth_place(&c.running, index), maps);
+  if (index >= tl_running_count(&c.running)) return;
+  const tl_place at = tl_nth_place(&c.running, index);
+  if (at.row >= tl_first_row(&c.running) && at.row < tl_end_row(&c.running)) tl_step_element(&c, at, maps);
 }
 
 TL_REFERENCE_KERNEL step_f64(const __grid_constant__ tl_reference_chain c) { run_step(c, false); }
 TL_REFERENCE_KERNEL map_f64(const __grid_constant__ tl_reference_chain c) { run_step(c, true); }
+
+TL_REFERENCE_KERNEL reduce_f64(const __grid_constant__ tl_reference_chain c) {
+  if (thread_number() < tl_line_count(&c)) tl_reduce_line(&c, thread_number());
+}

@@ -36,7 +36,7 @@ static int bind_step(tl_call* call, tl_step step) {
 static int bind_chain(tl_call* call, const tl_chain* chain) {
   TL_TRY(tl_vet_chain(call->name, chain));
   for (const tl_step* step = chain->steps; step < chain->steps + chain->length; step++) {
-    const bool stores = step->kind == TL_STEP_STORE || step->kind == TL_STEP_DACT;
+    const bool stores = step->kind >= TL_STEP_STORE && step->kind != TL_STEP_MAP;
     if (stores || tl_is_gate(step->kind) || strcmp(step->name, "bias") == 0) {
       return tl_fail("%s: the score chain has the step %s; it can have mul, add, clamp, activations and map",
                      call->name, step->name);

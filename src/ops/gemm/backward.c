@@ -46,7 +46,7 @@ static int vet_shapes(const tl_tensor* grad, const tl_tensor* a, const tl_tensor
   const tl_dims g = tl_seen_dims(grad), left = tl_seen_dims(a), right = tl_seen_dims(b);
   const tl_dims own = batch_of(grad), of_a = batch_of(a), of_b = batch_of(b);
   tl_dims batch;
-  if (grouped) TL_TRY(tl_size_dense_product(&(tl_call){.name = OP}, a, b, o, &batch));
+  if (grouped) TL_TRY(tl_size_dense_product(&(tl_call){.name = OP, .device = a->device}, a, b, o, &batch));
   if (grouped) batch = tl_leading(batch, 2);
   bool fits = (grouped ? own.rank == batch.rank : tl_broadcast(&of_a, &of_b, &batch)) &&
               tl_from_end(&left, 0) == tl_from_end(&right, 1) && tl_from_end(&g, 1) == tl_from_end(&left, 1) &&

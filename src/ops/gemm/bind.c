@@ -186,7 +186,40 @@ static int bind_arguments(const binder* b, const tl_step* map) {
   return 0;
 }
 
+// Like a bias, the result has no axis of rows.
+static int bind_reduction(const binder* b, tl_step step) {
+  tl_call* call = b->call;
+  const tl_gemm_call* g = &call->gemm;
+  const int rank = b->dims.rank, axis = step.axis < 0 ? step.axis : step.axis - rank;
+  if (g->shape == TL_SHAPE_TRIANGLE || g->shape == TL_SHAPE_SAMPLED) {
+    return tl_fail("%s: the chain of a %s result cannot take %s; reduce the result with T.apply", b->op,
+                   g->shape == TL_SHAPE_TRIANGLE ? "symmetric" : "sparse", step.name);
+  }
+  if (axis >= 0 || axis < -tl_least(rank, 2)) {
+    return tl_fail("%s: %s is along axis %d of %s; it must be one of the last two", b->op, step.name, step.axis,
+                   tl_dims_text(b->dims).s);
+  }
+  const tl_dims dims = axis == -1 ? tl_leading(b->dims, 1) : tl_extended(g->batch, tl_from_end(&b->dims, 0));
+  step.which += axis == -2 ? TL_DOWN : 0;
+  tl_bound_step* bound = add_step(b, step);
+  bound->output = (int8_t)call->output_count++, bound->per_batch = true;
+  call->outputs[bound->output] = tl_add_tensor(b->request, b->op, &dims, TL_F32, call->device, NULL);
+  return call->outputs[bound->output] ? 0 : -1;
+}
+
+// What was kept moves up, and the steps after the last of it do nothing.
+static int drop_result(const binder* b, const tl_gemm_options* o) {
+  tl_call* call = b->call;
+  tl_gemm_call* g = &call->gemm;
+  if (o->out || o->dtype) return tl_fail("%s: the chain drops its result, so there is no use for out or dtype", b->op);
+  while (g->steps[g->step_count - 1].output < 0) g->step_count--;
+  for (int i = 0; i < g->step_count; i++) g->steps[i].output = (int8_t)(g->steps[i].output - (g->steps[i].output > 0));
+  for (int i = 1; i < call->output_count; i++) call->outputs[i - 1] = call->outputs[i];
+  return call->output_count--, 0;
+}
+
 static int bind_step(binder* b, const tl_step* step) {
+  if (step->kind == TL_STEP_REDUCE) return bind_reduction(b, *step);
   if (step->kind == TL_STEP_STORE)
     return bind_store(b, "keep's tensor", *step, b->call->gemm.dtype, b->call->output_count);
   tl_bound_step* bound = add_step(b, *step);
@@ -208,18 +241,24 @@ static int read_last_store(const char* op, const tl_gemm_options* o, tl_step* st
   return tl_fail("%s: dtype is %s, but out is %s", op, o->dtype, tl_dtype_name(o->out));
 }
 
+static int store_result(const binder* b, const tl_gemm_options* o, tl_step store) {
+  if (o->accumulate) {
+    TL_TRY(vet_destination(b, "out", o->out));
+    TL_TRY(refuse_overlaps(b, "out", o->out));
+    TL_TRY(bind_operand(b, "out", o->out, &b->dims, add_step(b, (tl_step){.kind = TL_STEP_ADD, .a = 1})));
+  }
+  return bind_store(b, "out", store, b->call->gemm.dtype, 0);
+}
+
 int tl_bind_chain(tl_request* r, tl_call* call, tl_dims dims, const tl_gemm_options* o) {
   binder b = {r, call, call->name, dims};
+  const int length = o->epilogue ? o->epilogue->length : 0;
+  const bool drops = length > 0 && o->epilogue->steps[length - 1].kind == TL_STEP_DROP;
   tl_step store;
   TL_TRY(read_last_store(b.op, o, &store));
   call->output_count = 1;  // the first is filled in last
-  for (int i = 0; o->epilogue && i < o->epilogue->length; i++) TL_TRY(bind_step(&b, &o->epilogue->steps[i]));
-  if (o->accumulate) {
-    TL_TRY(vet_destination(&b, "out", o->out));
-    TL_TRY(refuse_overlaps(&b, "out", o->out));
-    TL_TRY(bind_operand(&b, "out", o->out, &b.dims, add_step(&b, (tl_step){.kind = TL_STEP_ADD, .a = 1})));
-  }
-  TL_TRY(bind_store(&b, "out", store, call->gemm.dtype, 0));
+  for (int i = 0; i < length - drops; i++) TL_TRY(bind_step(&b, &o->epilogue->steps[i]));
+  TL_TRY(drops ? drop_result(&b, o) : store_result(&b, o, store));
   for (int i = 0; i < call->output_count; i++) tl_add_result(r, call->outputs[i]);
   return 0;
 }

@@ -53,7 +53,7 @@ static int request_product(tl_request* r, const tl_tensor* a, const tl_tensor* b
   const bool sparse = o->layout || a->layout || b->layout;
   TL_TRY((sparse ? tl_size_sparse_product : tl_size_dense_product)(call, a, b, o, &dims));
   call->gemm.order = o->batch_order;
-  if (o->batch_order) TL_TRY(tl_vet_order("gemm", "batch_order", o->batch_order, tl_dims_count(&call->gemm.batch)));
+  if (o->batch_order) TL_TRY(tl_take_positions(call, TL_AS_ORDER, "batch_order", o->batch_order, tl_dims_count(&call->gemm.batch)));
   return finish(r, call, dims, o);
 }
 

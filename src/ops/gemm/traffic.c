@@ -9,7 +9,9 @@
 static double ratio(int64_t part, int64_t whole) { return (double)part / (double)tl_most(whole, 1); }
 
 static double share_of_groups(const tl_gemm_call* g) {
-  return g->shape == TL_SHAPE_M_GROUPS ? ratio(g->offsets->rises, g->offsets->count - 1) : 1;
+  if (g->shape != TL_SHAPE_M_GROUPS) return 1;
+  const int64_t groups = g->offsets->count - 1;
+  return ratio(g->offsets->unseen ? tl_least(groups, g->m) : g->offsets->rises, groups);
 }
 
 static void* count_filled_rows(const void* subject, const int64_t* settings) {
@@ -32,7 +34,7 @@ static int share_of_rows(const tl_layout* l, double* share) {
 
 static int share_factors(const tl_call* call, double shares[2]) {
   const tl_gemm_call* g = &call->gemm;
-  const int64_t gathered = g->gather ? tl_positions_distinct(g->gather) : 0;
+  const int64_t gathered = g->gather ? tl_positions_reach(g->gather, g->gathered_lines) : 0;
   if (gathered < 0) return -1;
   shares[0] = g->gather ? ratio(gathered, g->gathered_lines) : 1, shares[1] = share_of_groups(g);
   if (g->shape == TL_SHAPE_SAMPLED || g->sparse_b) TL_TRY(share_of_rows(call->layout, &shares[0]));

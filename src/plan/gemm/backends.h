@@ -1,6 +1,7 @@
 // The ways to run a problem, and the parts that they share.
 #pragma once
 
+#include "abi/gemm/folds.h"
 #include "abi/gemm/params.h"
 #include "plan/gemm/config.h"
 #include "plan/gemm/problem.h"
@@ -11,8 +12,9 @@ tl_visitor tl_plan_kernels, tl_plan_cublas, tl_plan_reference;
 // Runs the chain alone, whatever the problem's operands.
 int tl_plan_pass(tl_plan* plan, tl_problem* p);
 
-// How many steps fit in one of our kernels, or -1 if all do. Gates pair columns, so a transposed product holds none.
-int tl_steps_that_fit(const tl_program* program, bool transposed);
+// How many steps fit in one of our kernels, or -1 if all do. Gates pair columns, so a transposed product holds none. A
+// sparse one, whose tiles are only partly split, cannot reduce.
+int tl_steps_that_fit(const tl_program* program, bool transposed, bool sparse);
 
 // ---- Our kernels. Each function fills in its part of the product.
 
@@ -25,11 +27,22 @@ static inline int tl_form_of_product(const tl_product* gemm) {
 }
 
 // What there is to compute.
-int tl_describe_schedule(tl_plan* plan, const tl_problem* p, tl_schedule* s);
+tl_schedule tl_schedule_of(const tl_problem* p);
 
 // How it is cut up. A sparse product also has a work list.
 int tl_cut_schedule(tl_plan* plan, const tl_problem* p, tl_backend backend, const tl_gemm_config* c,
                     tl_product* product, const tl_work_list** list);
+
+typedef struct {
+  int count, outer;
+  tl_folding at[TL_MAX_CHAIN];
+} tl_folds;
+
+bool tl_reduces_across(const tl_program* program);
+
+// Points a chain's reductions at temporaries, for warps that hold so many columns of a tile. `folds` then finish them.
+void tl_divert_folds(tl_plan* plan, tl_program* program, const tl_schedule* s, int patch_cols, tl_folds* folds);
+int tl_plan_folds(tl_plan* plan, const tl_folds* folds);
 
 // The program, with what the kernels can skip folded away; then the fields of `params` that follow from the product.
 int tl_prepare_params(tl_gemm_params* params, const tl_problem* p);

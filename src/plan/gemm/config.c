@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_LISTED = 200, MOST_VARIED = 4 };
+enum { MOST_LISTED = 200, MOST_VARIED = 4, FIXED_WIDTH = 128 };
 
 static const char* const SCHEDULERS[] = {"static", "dynamic", "none", NULL};
 static const char* const MERGES[] = {"pass", "cluster", "grid", NULL};
@@ -32,8 +32,12 @@ static int refuse_tile(const tl_gemm_traits* t) {
       "narrower by steps of 8: down to 72 for the highest, and to 8 for the others");
 }
 
+// A row's reduction goes tile by tile.
+static bool has_fixed_width(const tl_gemm_traits* t) { return t->batch_invariant && t->reduces[0] && !t->block; }
+
 // A tile starts at a column that its gates leave aligned, and a triangle's meets the diagonal in whole blocks of 16.
 int tl_width_grain(const tl_gemm_traits* t) {
+  if (has_fixed_width(t)) return FIXED_WIDTH;
   return t->block ? TL_STAGE_K : t->shape == TL_SHAPE_TRIANGLE ? 16 : 8 << tl_least(t->gates, 3);
 }
 
@@ -58,6 +62,9 @@ const char* tl_broken_rule(const tl_gemm_traits* t, const tl_gemm_config* c) {
     return "gather copies 128 rows for one block, so tile_m must be 128 and cluster_n 1";
   }
   if (t->batch_invariant && c->split_k > 1) return "batch_invariant sums every row alike, so split_k must be 1";
+  if (has_fixed_width(t) && (c->swap_ab || c->tile_n != FIXED_WIDTH)) {
+    return "batch_invariant reduces every row alike, so tile_n must be 128 and swap_ab false";
+  }
   const bool in_planes = t->dtype == TL_F32 && !t->tf32;
   if (t->batch_invariant && in_planes && c->swap_ab) return "batch_invariant in f32 needs swap_ab to be false";
   if (in_planes && (c->tile_m > (c->pingpong ? 64 : 128) || c->tile_n > 128 || c->tile_n <= 64)) {

@@ -11,6 +11,35 @@ typedef struct {
   tl_cublas_gemm shared;  // by all of a problem's products
 } job;
 
+// The stride of a matrix along the axis that the offsets count.
+static int64_t stride_along_groups(const tl_problem* p, const tl_matrix* m) {
+  if (p->shape == TL_SHAPE_M_GROUPS) return m == &p->b ? 0 : m->row;
+  return m == &p->a ? m->col : m == &p->b ? m->row : 0;
+}
+
+static void narrow_to_group(tl_problem* p, int group) {
+  const int64_t from = p->offsets->at[group], size = p->offsets->at[group + 1] - from;
+  tl_matrix* matrices[2 + TL_MAX_STEPS];
+  for (int i = 0, count = tl_list_matrices(p, matrices); i < count; i++) {
+    *matrices[i] = tl_moved(*matrices[i], group * matrices[i]->inner + from * stride_along_groups(p, matrices[i]));
+  }
+  *(p->shape == TL_SHAPE_M_GROUPS ? &p->m : &p->k) = (int32_t)size;
+  p->shape = TL_SHAPE_DENSE, p->inner = 1, p->offsets = p->order = NULL;
+}
+
+// Visits a dense problem for each group that has rows, or p itself if it has no groups.
+static int each_group(tl_problem* p, tl_visitor* visit, const tl_errand* errand) {
+  if (!p->offsets) return visit(errand, p);
+  const int64_t taken = errand->plan->workspace_taken;
+  for (int group = 0; group < p->inner; group++) {
+    tl_problem dense = *p;
+    narrow_to_group(&dense, group);
+    if (dense.m > 0) TL_TRY(visit(errand, &dense));
+    errand->plan->workspace_taken = taken;
+  }
+  return 0;
+}
+
 // Groups of one size are a batch.
 static void even_groups_as_batch(tl_problem* p) {
   const bool of_rows = p->shape == TL_SHAPE_M_GROUPS;
@@ -19,7 +48,7 @@ static void even_groups_as_batch(tl_problem* p) {
   *size = (int32_t)p->offsets->longest;
   tl_matrix* matrices[2 + TL_MAX_STEPS];
   for (int i = 0, count = tl_list_matrices(p, matrices); i < count; i++) {
-    matrices[i]->inner += *size * tl_stride_along_groups(p, matrices[i]);
+    matrices[i]->inner += *size * stride_along_groups(p, matrices[i]);
   }
   p->shape = TL_SHAPE_DENSE, p->offsets = p->order = NULL;
 }
@@ -103,6 +132,6 @@ int tl_plan_cublas(const tl_errand* errand, tl_problem* p) {
   TL_TRY(make_usable(plan, p, &p->a, p->m, p->k));
   TL_TRY(make_usable(plan, p, &p->b, p->k, p->n));
   TL_TRY(describe_scalars(plan, p, &j));
-  TL_TRY(tl_each_group(p, plan_group, &j.errand));
+  TL_TRY(each_group(p, plan_group, &j.errand));
   return j.fused.whole ? 0 : tl_plan_pass(plan, &rest);
 }

@@ -46,7 +46,7 @@ static tl_fusion whole_chain(tl_problem* p, bool plain) {
   tl_fusion fused = longest_start(p, result->dtype, plain);
   const bool has_epilogue = fused.bias >= 0 || fused.activation != TL_CUBLAS_LINEAR;
   fused.whole = fused.count == p->program.length - 1 && p->shape != TL_SHAPE_TRIANGLE &&
-                tl_is_row_major(result, p->m, p->n) &&
+ p->program.steps[fused.count].kind == TL_STEP_STORE && tl_is_row_major(result, p->m, p->n) &&
                 (result->dtype == p->a.dtype || (result->dtype == TL_F32 && !has_epilogue));
   return fused;
 }

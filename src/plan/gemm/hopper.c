@@ -62,6 +62,7 @@ static tl_result_form result_form(const tl_product* gemm, const tl_matrix* m) {
     gates += tl_is_gate(gemm->chain.steps[i].kind);
     if (gemm->chain.steps[i].kind == TL_STEP_DACT) return TL_RESULT_SLOW;
   }
+  if (gemm->chain.steps[gemm->chain.length - 1].kind != TL_STEP_STORE) return TL_RESULT_SLOW;
   if (!m->aligned || m->blocked) return TL_RESULT_SLOW;
   const bool in_rows = m->col == 1 && m->row != 0 && (s->n >> gates) * tl_dtype_size(m->dtype) % 16 == 0;
   if (m->dtype == TL_F32 && (gates > 0 || gemm->chain.symmetric)) return TL_RESULT_SLOW;

@@ -1,16 +1,16 @@
 // The hopper and portable backends, and the two kernels that run a chain without multiplying.
 #include "abi/gemm/schedule.h"
-#include "ops/positions.h"
 #include "plan/gemm/backends.h"
 
 enum { MOST_GATES = 3 };  // one more would leave the narrowest patch less than 16 bytes wide
 
 static const tl_kernel_source PASS = {.source = "#include \"kernels/gemm/pass.cu\""};
 
-int tl_steps_that_fit(const tl_program* program, bool transposed) {
+int tl_steps_that_fit(const tl_program* program, bool transposed, bool sparse) {
   for (int i = 0, gates = 0; i < program->length; i++) {
     const tl_instruction* step = &program->steps[i];
     gates += tl_is_gate(step->kind);
+    if (sparse && step->kind == TL_STEP_REDUCE) return i;
     if (gates > MOST_GATES || (transposed && tl_is_gate(step->kind == TL_STEP_DACT ? step->which : (int)step->kind)))
       return i;
   }
@@ -26,21 +26,24 @@ static int add_pass(tl_plan* plan, const tl_problem* p, const char* kernel, cons
 }
 
 // A block's warps stand side by side as far as the rows are long.
-static int plan_one_pass(tl_plan* plan, const tl_problem* p) {
+static int plan_one_pass(tl_plan* plan, tl_problem* p) {
   tl_gemm_params params = {0};
   tl_schedule* s = &params.gemm.schedule;
-  TL_TRY(tl_describe_schedule(plan, p, s));
+  *s = tl_schedule_of(p);
   int across = TL_PASS_WARPS;
   while (across > 1 && s->n < across * TL_PASS_COLS) across /= 2;
   s->tile_m = TL_PASS_WARPS / across * TL_SLAB_ROWS, s->tile_n = across * TL_PASS_COLS;
   s->cluster_m = s->cluster_n = s->swizzle = s->splits = 1;
   if (s->shape == TL_SHAPE_K_GROUPS) s->shape = TL_SHAPE_DENSE;
+  tl_folds folds;
+  tl_divert_folds(plan, &p->program, s, TL_PASS_COLS, &folds);
   TL_TRY(tl_prepare_params(&params, p));
-  return add_pass(plan, p, "apply", &params, params.size, TL_PASS_WARPS);
+  TL_TRY(add_pass(plan, p, "apply", &params, params.size, TL_PASS_WARPS));
+  return tl_plan_folds(plan, &folds);
 }
 
 int tl_plan_pass(tl_plan* plan, tl_problem* p) {
-  for (int count = 0; (count = tl_steps_that_fit(&p->program, false)) >= 0;) {
+  for (int count = 0; (count = tl_steps_that_fit(&p->program, false, false)) >= 0;) {
     tl_problem rest;
     tl_cut_problem(plan, p, count, TL_F32, &rest);
     TL_TRY(plan_one_pass(plan, p));
@@ -84,27 +87,31 @@ static int64_t count_partials(tl_schedule* s) {
   return s->splits > 1 && s->merge != TL_MERGE_CLUSTER ? (tl_schedule_measure(s) - s->unsplit) * cluster : 0;
 }
 
-static int multiply(tl_plan* plan, const tl_problem* p, tl_backend backend, const tl_gemm_config* c) {
+static int multiply(tl_plan* plan, tl_problem* p, tl_backend backend, const tl_gemm_config* c) {
   tl_hopper_params hopper = {0};  // the portable kernel takes only what they have in common
   tl_product* product = &hopper.common.gemm;
   const tl_work_list* list = NULL;
   product->dtype = p->a.dtype, product->tf32 = p->tf32, product->counter = plan->places.counters;
-  if (p->gather) TL_TRY(tl_plan_table(plan, tl_positions_table(p->gather), &product->gather));
+  product->gather = p->placed.gather;
   TL_TRY(tl_describe_operands(plan, p, backend, c, product));
   TL_TRY(tl_cut_schedule(plan, p, backend, c, product, &list));
   const int64_t partials = count_partials(&product->schedule);
   if (partials > 0)
     product->partials = tl_plan_temporary(plan, TL_F32, (tl_dims){3, {partials, c->tile_m, c->tile_n}}).data;
+  const bool merges = partials > 0 && product->schedule.merge == TL_MERGE_PASS;
+  tl_folds folds;
+  tl_divert_folds(plan, &p->program, &product->schedule, backend == TL_HOPPER && !merges ? c->tile_n : TL_PASS_COLS, &folds);
   TL_TRY(tl_prepare_params(&hopper.common, p));
   TL_TRY(backend == TL_HOPPER ? tl_plan_hopper(plan, p, &hopper, c) : plan_portable(plan, p, &hopper.common));
-  return partials > 0 && product->schedule.merge == TL_MERGE_PASS ? plan_merge(plan, p, &hopper.common, list) : 0;
+  if (merges) TL_TRY(plan_merge(plan, p, &hopper.common, list));
+  return tl_plan_folds(plan, &folds);
 }
 
 int tl_plan_kernels(const tl_errand* errand, tl_problem* p) {
   if (!p->multiplies) return tl_plan_pass(errand->plan, p);
   const tl_gemm_config* c = (const tl_gemm_config*)errand->choice->config.at;
   const bool transposed = c->swap_ab || p->sparse_b;
-  const int count = tl_steps_that_fit(&p->program, transposed);
+  const int count = tl_steps_that_fit(&p->program, transposed, p->layout);
   tl_problem rest;
   if (count >= 0) tl_cut_problem(errand->plan, p, count, TL_F32, &rest);
   if (transposed) TL_TRY(tl_transpose_problem(p));

@@ -1,6 +1,9 @@
 // The planners of products and of apply: which backends can run a call, and how it reaches them.
+#include <math.h>
+
 #include "abi/cublas.h"
 #include "ops/chain.h"
+#include "ops/positions.h"
 #include "ops/request.h"
 #include "ops/vet.h"
 #include "plan/gemm/backends.h"
@@ -14,6 +17,7 @@ static const char* refusal(const tl_call* call, const tl_card* card, tl_backend 
   for (int i = 0; i < call->output_count; i++) f64 |= call->outputs[i]->dtype == TL_F64;
   if (f64) return "only backend = \"reference\" multiplies or stores f64";
   if (backend == TL_CUBLAS && g->gather) return "it cannot gather";
+  if (backend == TL_CUBLAS && g->offsets && g->offsets->unseen) return "the host must have seen its offsets";
   if (backend == TL_CUBLAS && call->batch_invariant) return "it cannot be batch_invariant";
   if (backend != TL_HOPPER) return NULL;
   if (tl_why_not_hopper(card)) return tl_why_not_hopper(card);
@@ -44,9 +48,17 @@ static int expand(tl_plan* plan, tl_call* call, tl_tensor* dense) {
   return 0;
 }
 
+// Kernels read positions before they wait for the previous one.
 static int plan_batches(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
-  return tl_each_batch(call, choice->backend == TL_CUBLAS ? tl_plan_cublas : tl_plan_kernels,
-                       &(tl_errand){plan, choice});
+  static tl_visitor* const VISITORS[] = {tl_plan_kernels, tl_plan_kernels, tl_plan_cublas, tl_plan_reference};
+  const tl_gemm_call* g = &call->gemm;
+  const tl_action* before = plan->last;
+  tl_errand errand = {plan, .choice = choice};
+  if (g->offsets || g->gather || g->order) TL_TRY(tl_place_positions(plan, call, &errand.placed));
+  const tl_action* vetting = plan->last != before ? plan->last : NULL;
+  TL_TRY(tl_each_batch(call, VISITORS[choice->backend], &errand));
+  if (vetting && vetting->next) vetting->next->launch.early = false;
+  return 0;
 }
 
 // Chains run in f32, so kernels read f64 operands from a rounded copy.
@@ -73,8 +85,7 @@ static int plan_on_gpu(tl_plan* plan, const tl_call* call, const tl_choice* choi
 }
 
 static int plan_backend(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
-  if (choice->backend != TL_REFERENCE) return plan_on_gpu(plan, call, choice);
-  return tl_each_batch(call, tl_plan_reference, &(tl_errand){plan, choice});
+  return (choice->backend == TL_REFERENCE ? plan_batches : plan_on_gpu)(plan, call, choice);
 }
 
 // A position is read from a temporary that counts along its axis. With no plan, that is only described.
@@ -99,7 +110,17 @@ static int plan_with_positions(tl_plan* plan, const tl_call* given, const tl_cho
   return plan_backend(plan, &call, choice);
 }
 
+// Only reductions can have results then.
+static int plan_empty(tl_plan* plan, const tl_call* call) {
+  for (const tl_bound_step* bound = call->gemm.steps; bound < call->gemm.steps + call->gemm.step_count; bound++) {
+    const double nothing = bound->step.which % TL_DOWN >= TL_FOLD_MAX ? -INFINITY : 0;
+    if (bound->output >= 0) TL_TRY(tl_plan_copy(plan, call->outputs[bound->output], NULL, nothing));
+  }
+  return 0;
+}
+
 static int plan_product(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
+  if (call->gemm.m == 0 || call->gemm.n == 0) return plan_empty(plan, call);
   bool has_positions = false;
   for (int i = 0; i < call->gemm.step_count; i++) has_positions |= call->gemm.steps[i].step.position;
   return (has_positions ? plan_with_positions : plan_backend)(plan, call, choice);
@@ -139,7 +160,7 @@ static int cut_of(const tl_call* call, const tl_choice* choice, bool expands) {
   if (choice->backend == TL_CUBLAS) return fusion_of(call, choice).whole ? -1 : fusion_of(call, choice).count;
   tl_problem p;
   tl_first_problem(call, &p);
-  return tl_steps_that_fit(&p.program, p.sparse_b && !expands);
+  return tl_steps_that_fit(&p.program, p.sparse_b && !expands, p.layout && !expands);
 }
 
 static int describe(const tl_call* call, const tl_choice* choice, char* text, size_t capacity) {
@@ -154,7 +175,7 @@ static int describe(const tl_call* call, const tl_choice* choice, char* text, si
     if (i == cut) tl_append_text(text, capacity, "(the rest runs as a second pass, from a temporary)\n");
     if (step->name) tl_step_text(step, &line);
     if (!step->name && step->kind == TL_STEP_ADD) line = tl_format("add a given tensor");
-    if (i == g->step_count - 1) line = tl_format("store %s", tl_dtype_name(call->outputs[0]));
+    if (!step->name && g->steps[i].output == 0) line = tl_format("store %s", tl_dtype_name(call->outputs[0]));
     if (line.s[0]) tl_append_text(text, capacity, "%s\n", line.s);
   }
   return 0;

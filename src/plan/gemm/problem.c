@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "ops/layout/layout.h"
-#include "ops/positions.h"
 
 // A matrix of the problem, and the tensor that it came from.
 typedef struct {
@@ -32,6 +31,7 @@ static void resolve_steps(const tl_call* call, tl_problem* p, sources* all) {
                          : bound->output >= 0 ? call->outputs[bound->output]
                                               : NULL;
     if (t) resolve(all, &step->operand, t, bound->blocked, bound->per_batch);
+    if (step->kind == TL_STEP_REDUCE && step->which < TL_DOWN) step->operand = tl_transposed(step->operand);
     if (bound->weight >= 0)
       step->weight = call->inputs[bound->weight]->data, step->weight_dtype = call->inputs[bound->weight]->dtype;
     if (bound->step.map) p->maps[step->which = maps++] = bound->step.map;
@@ -128,7 +128,7 @@ int tl_each_batch(const tl_call* call, tl_visitor* visit, const tl_errand* erran
   const int64_t taken = errand->plan->workspace_taken;
   tl_problem p;
   for (int64_t turn = 0, turns = 1; turn < turns; turn++) {
-    turns = nth_problem(call, turn, &p);
+    turns = nth_problem(call, turn, &p), p.placed = errand->placed;
     TL_TRY(visit(errand, &p));
     errand->plan->workspace_taken = taken;
   }
@@ -144,36 +144,12 @@ int tl_list_matrices(tl_problem* p, tl_matrix* matrices[2 + TL_MAX_STEPS]) {
   return count;
 }
 
-int64_t tl_stride_along_groups(const tl_problem* p, const tl_matrix* m) {
-  if (p->shape == TL_SHAPE_M_GROUPS) return m == &p->b ? 0 : m->row;
-  return m == &p->a ? m->col : m == &p->b ? m->row : 0;
-}
-
-static void narrow_to_group(tl_problem* p, int group) {
-  const int64_t from = p->offsets->at[group], size = p->offsets->at[group + 1] - from;
-  tl_matrix* matrices[2 + TL_MAX_STEPS];
-  for (int i = p->gather ? 1 : 0, count = tl_list_matrices(p, matrices); i < count; i++) {
-    *matrices[i] = tl_moved(*matrices[i], group * matrices[i]->inner + from * tl_stride_along_groups(p, matrices[i]));
-  }
-  *(p->shape == TL_SHAPE_M_GROUPS ? &p->m : &p->k) = (int32_t)size;
-  p->shape = TL_SHAPE_DENSE, p->inner = 1, p->offsets = p->order = NULL, p->first_gathered = (int32_t)from;
-}
-
-int tl_each_group(tl_problem* p, tl_visitor* visit, const tl_errand* errand) {
-  if (!p->offsets) return visit(errand, p);
-  const int64_t taken = errand->plan->workspace_taken;
-  for (int group = 0; group < p->inner; group++) {
-    tl_problem dense = *p;
-    narrow_to_group(&dense, group);
-    if (dense.m > 0) TL_TRY(visit(errand, &dense));
-    errand->plan->workspace_taken = taken;
-  }
-  return 0;
-}
-
 int tl_transpose_problem(tl_problem* p) {
   tl_matrix* matrices[2 + TL_MAX_STEPS];
   for (int i = 0, count = tl_list_matrices(p, matrices); i < count; i++) *matrices[i] = tl_transposed(*matrices[i]);
+  for (int i = 0; i < p->program.length; i++) {
+    if (p->program.steps[i].kind == TL_STEP_REDUCE) p->program.steps[i].which ^= TL_DOWN;
+  }
   const tl_matrix a = p->a;
   const int32_t m = p->m;
   p->a = p->b, p->b = a, p->m = p->n, p->n = m;

@@ -6,6 +6,14 @@
 #include "plan/matrix.h"
 #include "plan/planner.h"
 
+// A call's positions, where actions can read them and may trust them.
+typedef struct {
+  const int32_t *offsets, *gather, *order;
+} tl_placed_positions;
+
+// Those that the host has not seen are vetted by an action, which the next must not overlap.
+int tl_place_positions(tl_plan* plan, const tl_call* call, tl_placed_positions* placed);
+
 typedef struct {
   tl_shape shape;
   int32_t outer, inner, m, n, k;
@@ -15,8 +23,9 @@ typedef struct {
   bool reordered;  // the sparse operand's blocks are stored in the order of the transposed layout
   tl_matrix a, b;
   const tl_positions *offsets, *gather, *order;
+  tl_placed_positions placed;
   bool gathers_k;
-  int32_t gathered_lines, first_gathered;  // that a has; and where in `gather` this problem starts
+  int32_t gathered_lines;  // that a has
   tl_layout* layout;
   struct tl_map* maps[TL_MAX_CHAIN];  // by a step's `which`
   tl_program program;
@@ -26,6 +35,7 @@ typedef struct {
 typedef struct {
   tl_plan* plan;
   const tl_choice* choice;
+  tl_placed_positions placed;
 } tl_errand;
 typedef int tl_visitor(const tl_errand* errand, tl_problem* p);
 
@@ -36,14 +46,8 @@ int tl_each_batch(const tl_call* call, tl_visitor* visit, const tl_errand* erran
 // The first of those.
 void tl_first_problem(const tl_call* call, tl_problem* p);
 
-// Visits a dense problem for each group that has rows, or p itself if it has no groups.
-int tl_each_group(tl_problem* p, tl_visitor* visit, const tl_errand* errand);
-
 // Lists a, b, and the operand of each step that has one, and returns how many those are.
 int tl_list_matrices(tl_problem* p, tl_matrix* matrices[2 + TL_MAX_STEPS]);
-
-// The stride of one of those along the axis that the problem's offsets count.
-int64_t tl_stride_along_groups(const tl_problem* p, const tl_matrix* m);
 
 // Makes it the problem whose result is the transpose, b' a'. Its chain must have no gate.
 int tl_transpose_problem(tl_problem* p);

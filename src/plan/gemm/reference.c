@@ -9,6 +9,7 @@
 #include "ops/chain.h"
 #include "ops/positions.h"
 #include "plan/gemm/backends.h"
+#include "reference/fold.h"
 #include "reference/host.h"
 #include "reference/product.h"
 
@@ -27,6 +28,7 @@ static int describe_running(tl_plan* plan, const tl_problem* p, tl_matrix x, tl_
   const tl_layout* l = p->layout;
   *r = x.blocked ? (tl_running){x, p->outer, l->nnz, l->block, .n = l->block}
                  : (tl_running){x, p->outer, p->inner, p->m, .n = p->n};
+  if (p->shape == TL_SHAPE_M_GROUPS) r->rows = p->placed.offsets;
   if (!l) return 0;
   r->layout = (tl_reference_layout){.block = l->block, .block_rows = l->block_rows, .heads = l->heads};
   if (p->reordered) TL_TRY(tl_plan_table(plan, tl_layout_transposed_numbers(l), &r->layout.numbers));
@@ -45,11 +47,8 @@ static int multiply(tl_plan* plan, tl_problem p, tl_matrix x, const tl_allowance
                                   .unsplit = allowed->cublas,
                                   .values_only = tl_result_of(&p)->dtype != TL_EXPECTED};
   TL_TRY(describe_running(plan, &p, x, &product.running));
-  if (p.gather) {
-    const int32_t** lines = p.gathers_k ? &product.gather_columns : &product.gather_rows;
-    TL_TRY(tl_plan_table(plan, tl_positions_table(p.gather), (void*)lines));
-    *lines += p.first_gathered;
-  }
+  *(p.gathers_k ? &product.gather_columns : &product.gather_rows) = p.placed.gather;
+  if (p.shape == TL_SHAPE_K_GROUPS) product.terms = p.placed.offsets, product.unsplit |= p.offsets->unseen;
   const tl_running* r = &product.running;
   const int64_t patches =
       (int64_t)tl_patches(r->m, TL_PATCH_ROWS) * tl_patches(r->n, TL_PATCH_COLS) * r->outer * r->inner;
@@ -79,22 +78,34 @@ static int run_chain(tl_plan* plan, const tl_problem* p, tl_matrix x, const tl_a
     if (step->kind == TL_STEP_MAP)
       TL_TRY(tl_plan_table(plan, p->maps[step->which]->nodes, (void*)&c.maps[step->which]));
     if (tl_is_gate(step->kind)) c.running.n /= 2, c.running.x.col *= 2;
-    const char* kernel = step->kind == TL_STEP_MAP ? "map_f64" : "step_f64";
-    TL_TRY(add(plan, kernel, tl_running_count(&c.running), tl_step_on_cpu, &c, sizeof c));
+    const bool reduces = step->kind == TL_STEP_REDUCE;
+    const char* kernel = reduces ? "reduce_f64" : step->kind == TL_STEP_MAP ? "map_f64" : "step_f64";
+    TL_TRY(add(plan, kernel, reduces ? tl_line_count(&c) : tl_running_count(&c.running), tl_step_on_cpu, &c, sizeof c));
     if (step->kind == TL_STEP_DACT) break;
   }
   return 0;
 }
 
-static int plan_group(const tl_errand* errand, tl_problem* p) {
+static void move_to_next_group(tl_problem* p) {
+  tl_matrix* matrices[2 + TL_MAX_STEPS];
+  for (int i = 0, count = tl_list_matrices(p, matrices); i < count; i++) *matrices[i] = tl_moved(*matrices[i], matrices[i]->inner);
+  p->placed.offsets++;
+}
+
+// Groups go one at a time, each over its own rows or terms, which only the actions may be able to look up.
+int tl_plan_reference(const tl_errand* errand, tl_problem* p) {
+  const int groups = p->offsets ? p->inner : 1;
+  if (p->offsets) p->inner = 1;
   const tl_allowances* allowed = (const tl_allowances*)errand->choice->config.at;
   const tl_layout* l = p->shape == TL_SHAPE_SAMPLED ? p->layout : NULL;
   const tl_dims dims =
       l ? (tl_dims){4, {p->outer, l->nnz, l->block, l->block}} : (tl_dims){4, {p->outer, p->inner, p->m, p->n}};
   const tl_tensor running = tl_plan_temporary(errand->plan, TL_EXPECTED, dims);
   const tl_matrix x = tl_matrix_of(&running, l != NULL, false);
-  TL_TRY(multiply(errand->plan, *p, x, allowed));
-  return run_chain(errand->plan, p, x, allowed);
+  for (int group = 0; group < groups; group++) {
+    if (group > 0) move_to_next_group(p);
+    TL_TRY(multiply(errand->plan, *p, x, allowed));
+    TL_TRY(run_chain(errand->plan, p, x, allowed));
+  }
+  return 0;
 }
-
-int tl_plan_reference(const tl_errand* errand, tl_problem* p) { return tl_each_group(p, plan_group, errand); }

@@ -10,10 +10,10 @@ enum {
   MERGE_STAGES = 10,   // take about as long as launching the kernel that sums the parts
 };
 
-int tl_describe_schedule(tl_plan* plan, const tl_problem* p, tl_schedule* s) {
-  *s = (tl_schedule){p->shape, p->outer, p->inner, p->m, p->n, p->k, .heads = 1};
-  if (p->offsets) TL_TRY(tl_plan_table(plan, tl_positions_table(p->offsets), &s->offsets));
-  return p->order && !p->layout ? tl_plan_table(plan, tl_positions_table(p->order), &s->order) : 0;
+tl_schedule tl_schedule_of(const tl_problem* p) {
+  tl_schedule s = {p->shape, p->outer, p->inner, p->m, p->n, p->k, .heads = 1};
+  s.offsets = p->offsets ? p->placed.offsets : NULL, s.order = p->order && !p->layout ? p->placed.order : NULL;
+  return s;
 }
 
 // Where to cut the bands of a sparse A: at half of one multiprocessor's share, rounded to keep the lists few. If that
@@ -43,6 +43,7 @@ static int take_pieces(tl_plan* plan, const tl_problem* p, tl_product* product, 
 }
 
 // How many parts K must be cut into, whatever the config, for no sum to drift. A sparse A's pieces see to that.
+// Groups whose offsets the host has not seen count as empty.
 static int64_t least_splits(const tl_problem* p) {
   const int64_t longest = p->shape == TL_SHAPE_SPARSE_A   ? 0
                           : p->shape == TL_SHAPE_K_GROUPS ? p->offsets->longest
@@ -60,7 +61,7 @@ static int count_gates(const tl_program* program) {
 static void split_schedule(const tl_card* card, const tl_problem* p, tl_backend backend, const tl_gemm_config* c,
                            tl_schedule* s) {
   const tl_splitting facts = {tl_schedule_measure(s), card->clusters[tl_cluster_blocks(s)], count_gates(&p->program),
-                              (int32_t)least_splits(p), backend == TL_HOPPER && !p->layout};
+                              (int32_t)least_splits(p), backend == TL_HOPPER && !p->layout && !tl_reduces_across(&p->program)};
   const tl_split split = tl_settle_split(c, &facts);
   s->merge = split.merge, s->splits = split.splits, s->unsplit = split.unsplit, s->share = split.share;
   if (s->merge != TL_MERGE_PASS) s->scheduler = s->merge == TL_MERGE_GRID ? TL_SCHEDULER_STATIC : TL_SCHEDULER_NONE;
@@ -69,7 +70,7 @@ static void split_schedule(const tl_card* card, const tl_problem* p, tl_backend 
 int tl_cut_schedule(tl_plan* plan, const tl_problem* p, tl_backend backend, const tl_gemm_config* c,
                     tl_product* product, const tl_work_list** list) {
   tl_schedule* s = &product->schedule;
-  TL_TRY(tl_describe_schedule(plan, p, s));
+  *s = tl_schedule_of(p);
   s->tile_m = c->tile_m, s->tile_n = c->tile_n, s->cluster_m = c->cluster_m, s->cluster_n = c->cluster_n;
   s->swizzle = c->swizzle, s->scheduler = c->scheduler, s->splits = 1;
   if (p->layout) TL_TRY(take_pieces(plan, p, product, list));

@@ -39,6 +39,7 @@ static int step_cycles(const tl_call* call, const tl_bound_step* bound) {
   const int kind = bound->step.kind;
   if (kind < TL_FUNCTIONS) return FUNCTION_CYCLES[kind];
   if (kind == TL_STEP_DACT) return 60;
+  if (kind == TL_STEP_REDUCE) return bound->step.which % TL_DOWN == TL_FOLD_LOGSUMEXP ? 50 : 30;
   if (kind == TL_STEP_STORE) return TL_STORE_CYCLES * (call->gemm.shape == TL_SHAPE_TRIANGLE ? 2 : 1);
   if (bound->input < 0) return kind == TL_STEP_AFFINE || kind == TL_STEP_CLAMP ? 2 : 16;
   return reads_matrix(call, bound) ? 20 : 3;
@@ -71,6 +72,7 @@ int tl_gemm_traits_of(const tl_call* call, const tl_card* card, tl_backend backe
   for (int i = 0; i < g->step_count; i++) {
     t->chain_cycles += step_cycles(call, &g->steps[i]);
     t->matrices = (int16_t)(t->matrices + (g->steps[i].step.kind != TL_STEP_STORE && reads_matrix(call, &g->steps[i])));
+    if (g->steps[i].step.kind == TL_STEP_REDUCE) t->reduces[g->steps[i].step.which / TL_DOWN] = true;
     t->dact |= g->steps[i].step.kind == TL_STEP_DACT;
     t->gates = (int16_t)(t->gates + tl_is_gate(g->steps[i].step.kind));
   }

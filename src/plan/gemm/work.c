@@ -39,7 +39,7 @@ tl_gemm_work tl_work_of(const tl_gemm_traits* t, const tl_gemm_config* c) {
 tl_split tl_split_of(const tl_gemm_traits* t, const tl_gemm_config* c, const tl_gemm_work* work) {
   const int64_t terms = t->shape == TL_SHAPE_SPARSE_A || t->shape == TL_SHAPE_K_GROUPS ? 0 : t->k;
   const tl_splitting facts = {work->most, tl_slots_for(t, c), t->gates, (int32_t)tl_divide_up(terms, TL_MOST_TERMS),
-                              t->backend == TL_HOPPER && !t->block};
+                              t->backend == TL_HOPPER && !t->block && !t->reduces[c->swap_ab]};
   return tl_settle_split(c, &facts);
 }
 
