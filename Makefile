@@ -63,9 +63,12 @@ endif
 NVCCFLAGS := -O3 -std=c++17 -fatbin -Isrc -Xfatbin -compress-all -Xptxas -v
 ARCHS = -gencode 'arch=compute_80,code=[sm_80,compute_80]' -gencode arch=compute_90,code=sm_90
 build/kernels/gemm/hopper/% build/kernels/attention/hopper/%: ARCHS = -gencode arch=compute_90a,code=sm_90a
-build/kernels/attention/portable/% build/kernels/reference/%: ARCHS = -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]'
+# These gain little from Hopper's own instructions, and so go through the front end only once.
+ONE_SOURCE := $(addprefix build/kernels/,attention/portable/% reference/% gemm/portable/f32% gemm/portable/tf32%)
+$(ONE_SOURCE): ARCHS = -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]'
 build/kernels/gemm/hopper/% build/kernels/gemm/portable/%: NVCCFLAGS += --jump-table-density=80
 TUNED := build/kernels/gemm/hopper/% build/kernels/gemm/portable/% build/kernels/softmax/% build/kernels/attention/%
+TUNED += $(addprefix build/kernels/,norm/% routing/% cross_entropy% rope% quantize%)
 
 build/%.fatbin: src/%.cu
 	@mkdir -p $(@D)

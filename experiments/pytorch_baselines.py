@@ -105,7 +105,7 @@ def product_rows() -> Rows:
         ("fast", False, True),
     ):
         for size in (8192, 8192, 8192), (4096, 7168, 7168), (128, 7168, 7168):
-            yield f"fp8, {label}, {named(size)}", "torch._scaled_mm", partial(scaled, *size, by_row, fast)
+            yield f"FP8, {label}, {named(size)}", "torch._scaled_mm", partial(scaled, *size, by_row, fast)
     for mode in "DSD", "SDD":
         for block in 16, 32, 64, 128:
             yield f"{mode}, 10% of blocks of {block}", "Triton", partial(block_sparse, mode, block)

@@ -5,7 +5,7 @@
 local T = require "tilua"
 
 local GROUPS = {
-  "baseline", "gemm", "models", "softmax", "sparse", "attention", "row_kernels", "whole_layers", "host",
+  "baseline", "gemm", "models", "softmax", "sparse", "attention", "fp8", "row_kernels", "whole_layers", "host",
 }
 local UNTUNED_MOST = 1.05 -- the heuristic's time over the tuned one
 

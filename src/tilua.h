@@ -167,6 +167,20 @@ int tl_chain_dact(tl_chain* chain, const char* name, const tl_tensor* pre, const
 int tl_chain_reduce(tl_chain* chain, const char* name, int64_t axis);
 int tl_chain_drop(tl_chain* chain);
 
+// What one scale covers: "tensor" or "row"; or with no word, so many rows and columns.
+typedef struct {
+  const char* word;
+  int64_t rows, cols;
+} tl_per_option;
+
+typedef struct {
+  tl_per_option per;
+  const char *dtype, *backend;
+  bool power_of_two;
+} tl_quantize_options;
+
+int tl_chain_quantize(tl_chain* chain, const tl_quantize_options* given);
+
 // ---- Ops
 
 enum { TL_MAX_RESULTS = TL_MAX_CHAIN + 1 };
@@ -186,6 +200,7 @@ typedef struct {
   const tl_positions *m_offsets, *k_offsets, *gather, *batch_order;
   tl_layout* layout;
   bool accumulate, batch_invariant;
+  const tl_tensor *a_scale, *b_scale;
 } tl_gemm_options;
 
 typedef struct {
@@ -197,6 +212,7 @@ typedef struct {
 typedef struct {
   const tl_positions *m_offsets, *k_offsets;
   const char *dtype, *precision, *backend;
+  const tl_positions* gather;
 } tl_gemm_backward_options;
 
 typedef struct {
@@ -305,6 +321,12 @@ int tl_take(tl_context* context, const tl_tensor* x, const tl_positions* positio
 int tl_index_copy(tl_context* context, const tl_tensor* out, const tl_positions* positions, const tl_tensor* src);
 int tl_rope(tl_context* context, const tl_tensor* x, const tl_tensor* cos, const tl_tensor* sin,
             const tl_rope_options* o, tl_results* results);
+
+typedef tl_apply_options tl_dequantize_options;
+
+int tl_quantize(tl_context* context, const tl_tensor* x, const tl_quantize_options* o, tl_results* results);
+int tl_dequantize(tl_context* context, const tl_tensor* q, const tl_tensor* scale, const tl_dequantize_options* o,
+                  tl_results* results);
 
 int tl_to_sparse(tl_context* context, const tl_tensor* dense, tl_layout* layout, tl_results* results);
 int tl_to_dense(tl_context* context, const tl_tensor* sparse, tl_results* results);

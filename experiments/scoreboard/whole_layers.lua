@@ -50,6 +50,14 @@ rows[#rows + 1] = { name = "Llama layer decoding at 4096, captured, by the wall 
     return time_replays()
   end }
 
+rows[#rows + 1] = { name = "logsumexp and drop against the plain product, 8192x128256x4096", ratio = 1 / 1.03,
+  untuned_only = true, case = function(quick)
+    local tokens, vocabulary, width = unpack(quick and { 8, 50, 16 } or { 8192, 128256, 4096 })
+    local x, w = T.randn { tokens, width }, T.randn({ vocabulary, width }, { scale = width ^ -0.5 })
+    return { ours = function() return T.gemm(x, w:t(), { epilogue = T.chain():logsumexp(-1):drop() }) end,
+      peer = function() return T.gemm(x, w:t()) end }
+  end }
+
 rows[#rows + 1] = { name = "experts with their routing against their two products", ratio = 1 / 1.15,
   untuned_only = true, case = function(quick)
     local p = quick and { tokens = 8, experts = 4, top = 2, width = 16, hidden = 8 }

@@ -49,6 +49,9 @@ export("tilua.ops.cross_entropy", "cross_entropy", "cross_entropy_backward")
 export("tilua.ops.routing", "topk", "route", "take", "index_copy", "index_add")
 export("tilua.ops.rope", "rope")
 
+-- FP8
+export("tilua.ops.quantize", "quantize", "dequantize")
+
 -- Checking, timing and tuning
 export("tilua.modes.check", "check", "assert_check")
 export("tilua.modes.check.compare", "compare", "assert_close")

@@ -33,12 +33,14 @@ typedef enum {
   TL_STEP_MAP,       // a user's function, of x and the arguments that follow
   TL_STEP_ARGUMENT,  // the operand, or if that has no data, a
   TL_STEP_REDUCE,    // to the operand, which has one column; or with TL_DOWN one row
+  TL_STEP_QUANTIZE,  // the operand gets the scales, which are powers of two if `which`; the next step stores q
   TL_STEP_SEND,      // the Hopper launcher's form of a last STORE, through TMA
-  TL_STEP_DROP,  // in a user's chain only
+  TL_STEP_DROP,      // in a user's chain only
 } tl_step_kind;
 
-// The `which` of a TL_STEP_REDUCE is one of these, plus TL_DOWN if it goes along axis -2. Kernels leave a partial result
-// for each patch: going down in row r / 16 of the operand, and across in a column. Tiles are `a` wide, and take `b`.
+// The `which` of a TL_STEP_REDUCE is one of these, plus TL_DOWN if it goes along axis -2. Kernels leave a partial
+// result for each patch: going down in row r / 16 of the operand, and across in a column. Tiles are `a` wide, and take
+// `b`.
 typedef enum { TL_FOLD_SUM, TL_FOLD_SUM_SQUARES, TL_FOLD_MAX, TL_FOLD_LOGSUMEXP } tl_fold;
 enum { TL_DOWN = 4 };
 

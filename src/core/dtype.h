@@ -14,6 +14,9 @@ extern const tl_dtype_facts tl_dtypes[TL_EXPECTED + 1];
 #ifndef TL_FFI
 static inline bool tl_is_float(tl_dtype dtype) { return tl_dtypes[dtype].digits > 0; }
 
-// As tl_pick, among all dtypes or only the floats.
+// Of a product or a chain whose operands have this dtype.
+static inline tl_dtype tl_usual_result(tl_dtype dtype) { return tl_is_fp8(dtype) ? TL_BF16 : dtype; }
+
+// As tl_pick, among all dtypes or only the floats of 16 bits or more.
 int tl_pick_dtype(const char* op, const char* option, const char* given, bool floats, int* dtype);
 #endif

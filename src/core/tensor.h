@@ -8,7 +8,9 @@
   X(TL_F32, "f32", 4, 24)  \
   X(TL_F64, "f64", 8, 53)  \
   X(TL_I32, "i32", 4, 0)   \
-  X(TL_I64, "i64", 8, 0)
+  X(TL_I64, "i64", 8, 0)   \
+  X(TL_E4M3, "e4m3", 1, 4) \
+  X(TL_E5M2, "e5m2", 1, 3)
 
 // TL_EXPECTED is the checker's own dtype, which no op takes.
 #define TL_DTYPE_CONSTANT(constant, name, bytes, digits) constant,

@@ -38,4 +38,7 @@ TL_SHARED int tl_dtype_size(tl_dtype dtype) {
 #define TL_SIZE_OF(constant, name, bytes, digits) dtype == (constant) ? (bytes):
   return TL_DTYPE_TABLE(TL_SIZE_OF)(int) sizeof(tl_expected);
 }
+
+TL_SHARED bool tl_is_fp8(tl_dtype dtype) { return dtype == TL_E4M3 || dtype == TL_E5M2; }
+TL_SHARED float tl_largest_fp8(tl_dtype dtype) { return dtype == TL_E4M3 ? 448.F : 57344.F; }
 #endif

@@ -163,6 +163,15 @@ int tl_index_copy(tl_context* context, const tl_tensor* out, const tl_positions*
   SERVE(NULL, tl_request_index_copy, out, positions, src);
 }
 
+int tl_quantize(tl_context* context, const tl_tensor* x, const tl_quantize_options* o, tl_results* results) {
+  SERVE(results, tl_request_quantize, x, o);
+}
+
+int tl_dequantize(tl_context* context, const tl_tensor* q, const tl_tensor* scale, const tl_dequantize_options* o,
+                  tl_results* results) {
+  SERVE(results, tl_request_dequantize, q, scale, o);
+}
+
 int tl_rope(tl_context* context, const tl_tensor* x, const tl_tensor* cos, const tl_tensor* sin,
             const tl_rope_options* o, tl_results* results) {
   SERVE(results, tl_request_rope, x, cos, sin, o);

@@ -73,9 +73,13 @@ typedef struct {
 } description;
 
 static int describe_matrix(const tl_cublas* lt, cublasLtMatrixLayout_t layout, const tl_cublas_matrix* m, int batches) {
-  const cudaDataType type = m->dtype == TL_BF16 ? CUDA_R_16BF : m->dtype == TL_F16 ? CUDA_R_16F : CUDA_R_32F;
-  CALL(cublasLtMatrixLayoutInit_internal, layout, sizeof *layout, type, (uint64_t)m->width, (uint64_t)m->lines,
-       m->line);
+  static const cudaDataType TYPES[] = {[TL_BF16] = CUDA_R_16BF,
+                                       [TL_F16] = CUDA_R_16F,
+                                       [TL_F32] = CUDA_R_32F,
+                                       [TL_E4M3] = CUDA_R_8F_E4M3,
+                                       [TL_E5M2] = CUDA_R_8F_E5M2};
+  CALL(cublasLtMatrixLayoutInit_internal, layout, sizeof *layout, TYPES[m->dtype], (uint64_t)m->width,
+       (uint64_t)m->lines, m->line);
   SET(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t, batches);
   SET(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, m->batch);
   return 0;
@@ -102,6 +106,22 @@ static int describe_epilogue(const tl_cublas* lt, cublasLtMatmulDesc_t operation
   return 0;
 }
 
+static int describe_scales(const tl_cublas* lt, cublasLtMatmulDesc_t operation, const tl_cublas_gemm* g) {
+  SET_OPERATION(CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t, (int8_t)g->fast);
+  SET_OPERATION(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, const void*, g->operands[TL_CUBLAS_B_SCALES].data);
+  SET_OPERATION(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, const void*, g->operands[TL_CUBLAS_A_SCALES].data);
+  if (g->scalings[0] == TL_CUBLAS_SCALAR) return 0;
+#if CUBLAS_VERSION >= 120900
+  static const int32_t MODES[] = {CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F,
+                                  CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F, CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F};
+  SET_OPERATION(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, int32_t, MODES[g->scalings[1]]);
+  SET_OPERATION(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, int32_t, MODES[g->scalings[0]]);
+  return 0;
+#else
+  return tl_fail("scales for rows or blocks need cuBLAS 12.9");
+#endif
+}
+
 static int describe(const tl_cublas* lt, description* to, const tl_cublas_gemm* g) {
   const tl_cublas_matrix* m = g->operands;
   cublasLtMatmulDesc_t operation = &to->operation;
@@ -111,6 +131,7 @@ static int describe(const tl_cublas* lt, description* to, const tl_cublas_gemm* 
   SET_OPERATION(CUBLASLT_MATMUL_DESC_TRANSB, int32_t, m[TL_CUBLAS_A].turned ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (g->on_device) SET_OPERATION(CUBLASLT_MATMUL_DESC_POINTER_MODE, int32_t, CUBLASLT_POINTER_MODE_DEVICE);
   TL_TRY(describe_epilogue(lt, operation, g));
+  if (tl_is_fp8(m[TL_CUBLAS_A].dtype)) TL_TRY(describe_scales(lt, operation, g));
   TL_TRY(describe_matrix(lt, &to->a, &m[TL_CUBLAS_A], g->batches));
   TL_TRY(describe_matrix(lt, &to->b, &m[TL_CUBLAS_B], g->batches));
   TL_TRY(describe_matrix(lt, &to->c, &m[TL_CUBLAS_C], g->batches));

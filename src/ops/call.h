@@ -4,6 +4,7 @@
 #include "abi/attention/sequences.h"
 #include "abi/gemm/product.h"
 #include "abi/glue.h"
+#include "abi/quantize.h"
 #include "abi/softmax.h"
 #include "core/geometry.h"
 #include "tilua.h"
@@ -21,6 +22,8 @@ typedef enum {
   TL_ROUTE,
   TL_MOVE,
   TL_ROPE,
+  TL_QUANTIZE,
+  TL_DEQUANTIZE,
   TL_POINTWISE,
   TL_REDUCE,
   TL_INDEX_ADD,
@@ -51,19 +54,32 @@ typedef struct {
   int8_t input;
 } tl_bound_positions;
 
+// The place of scales among the call's inputs, or -1, and the shifts that tl_scales has.
+typedef struct {
+  int8_t input, shifts[2];
+} tl_bound_scales;
+
+// The outputs are q and its scales.
+typedef struct {
+  tl_dtype format;
+  tl_per per;
+  bool power_of_two;
+} tl_quantize_call;
+
 // The first `factors` inputs are a and b, and the first output is the result. With no factors it is a chain alone,
 // whose first step adds the first input.
 typedef struct {
   tl_shape shape;
   int32_t factors, step_count;
-  tl_dtype dtype;  // of the first input
+  tl_dtype dtype, b_dtype;  // the first is that of the first input
   int64_t m, n, k;
   tl_dims batch;  // the leading axes; one axis of groups; or a sparse product's batch and heads
-  bool gated, tf32;
-  bool sparse_b;   // of TL_SHAPE_SPARSE_A: it is b that is sparse, so the kernels compute the transpose
-  bool reordered;  // the sparse operand is a transposed view
+  bool gated, tf32, fast;
+  tl_bound_scales scales[2];  // if the factors are FP8
+  bool sparse_b;              // of TL_SHAPE_SPARSE_A: it is b that is sparse, so the kernels compute the transpose
+  bool reordered;             // the sparse operand is a transposed view
   const tl_positions *offsets, *gather, *order;
-  int8_t unseen[3];  // the places among the inputs of those three that the host has not seen
+  int8_t unseen[3];        // the places among the inputs of those three that the host has not seen
   int64_t gathered_lines;  // how many rows or columns a has to gather from
   tl_bound_step steps[TL_MAX_STEPS];
 } tl_gemm_call;
@@ -163,6 +179,8 @@ typedef struct {
     tl_cross_entropy_call cross_entropy;
     tl_move_call move;
     tl_rope_call rope;
+    tl_quantize_call quantize;
+    tl_bound_scales scales;  // of dequantize
     tl_pointwise_call pointwise;
     tl_reduce_call reduce;
     tl_convert_call convert;

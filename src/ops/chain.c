@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/memo.h"
+#include "ops/scales.h"
 #include "ops/vet.h"
 
 enum { MOST_TENSOR_ARGUMENTS = 4 };
@@ -19,7 +20,7 @@ static int append(tl_chain* chain, tl_step step) {
   TL_TRY(tl_vet_chain(step.name, chain));
   if (chain->length == TL_MAX_CHAIN) return tl_fail("%s: a chain has at most %d steps", step.name, TL_MAX_CHAIN);
   const tl_step* last = chain->length > 0 ? &chain->steps[chain->length - 1] : NULL;
-  if (last && (last->kind == TL_STEP_DACT || last->kind == TL_STEP_DROP)) {
+  if (last && (last->kind == TL_STEP_DACT || last->kind == TL_STEP_DROP || last->kind == TL_STEP_QUANTIZE)) {
     return tl_fail("%s: no step can follow %s", step.name, last->name);
   }
   chain->steps[chain->length++] = step;
@@ -128,7 +129,8 @@ int tl_chain_reduce(tl_chain* chain, const char* name, int64_t axis) {
   static const char* const NAMES[] = {"sum", "sum_squares", "max", "logsumexp", NULL};  // by tl_fold
   int fold = 0;
   TL_TRY(tl_pick("reduce", "the name", name ? name : "", NAMES, &fold));
-  if (axis >= -2 && axis < TL_MAX_RANK) return append(chain, (tl_step){NAMES[fold], TL_STEP_REDUCE, fold, .axis = (int32_t)axis});
+  if (axis >= -2 && axis < TL_MAX_RANK)
+    return append(chain, (tl_step){NAMES[fold], TL_STEP_REDUCE, fold, .axis = (int32_t)axis});
   return tl_fail("%s: a chain reduces along axis -1 or -2, got %lld", name, (long long)axis);
 }
 
@@ -136,9 +138,19 @@ int tl_chain_drop(tl_chain* chain) {
   TL_TRY(tl_vet_chain("drop", chain));
   for (int i = 0; i < chain->length; i++) {
     const int kind = chain->steps[i].kind;
-    if (kind == TL_STEP_STORE || kind == TL_STEP_REDUCE) return append(chain, (tl_step){.name = "drop", .kind = TL_STEP_DROP});
+    if (kind == TL_STEP_STORE || kind == TL_STEP_REDUCE)
+      return append(chain, (tl_step){.name = "drop", .kind = TL_STEP_DROP});
   }
   return tl_fail("drop: the chain has kept nothing, so nothing would be returned; reduce or keep first");
+}
+
+int tl_chain_quantize(tl_chain* chain, const tl_quantize_options* given) {
+  tl_quantize_options o = given ? *given : (tl_quantize_options){0};
+  tl_quantize_call how;
+  if (!o.per.word && !o.per.rows && !o.per.cols) o.per = (tl_per_option){NULL, 1, TL_SCALE_BLOCK};
+  TL_TRY(tl_read_quantizing("quantize", &o, &how));
+  if (how.per != TL_PER_RUN) return tl_fail("quantize: in a chain, per must be { 1, 128 }; T.quantize has the others");
+  return append(chain, (tl_step){"quantize", TL_STEP_QUANTIZE, how.power_of_two, .dtype = how.format});
 }
 
 tl_map* tl_map_create(const tl_node* nodes, int count, const char* where) {
@@ -197,6 +209,8 @@ void tl_step_text(const tl_step* step, tl_text* text) {
   if (step->kind == TL_STEP_ADD && (step->weight || step->a != 1)) show_value(&shown, step->weight, step->a);
   if (stores && step->destination) show_value(&shown, step->destination, 0);
   if (stores && step->dtype >= 0) show(&shown, tl_dtypes[step->dtype].name);
+  if (step->kind == TL_STEP_QUANTIZE) show(&shown, tl_dtypes[step->dtype].name);
+  if (step->kind == TL_STEP_QUANTIZE && step->which) show(&shown, "power_of_two");
   if (step->map) show(&shown, step->map->where.s);
   for (int i = 0; i < step->argument_count; i++) {
     const tl_value* v = &step->arguments[i];

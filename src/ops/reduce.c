@@ -31,7 +31,10 @@ int tl_request_reduce(tl_request* r, const char* name, const tl_tensor* t, const
     if (other != axis) dims = tl_extended(dims, t->shape[other]);
   }
   const tl_dtype of_integers = which == SUM ? TL_I64 : which >= NORM ? TL_F64 : t->dtype;
-  const tl_dtype dtype = axis < 0 ? TL_F64 : tl_is_float(t->dtype) ? t->dtype : of_integers;
+  const tl_dtype dtype = axis < 0                ? TL_F64
+                         : tl_is_fp8(t->dtype)   ? TL_F32
+                         : tl_is_float(t->dtype) ? t->dtype
+                                                 : of_integers;
   const tl_tensor* out = tl_add_tensor(r, op, &dims, dtype, t->device, NULL);
   if (!out) return -1;
 

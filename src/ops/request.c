@@ -6,7 +6,7 @@
 #include "ops/vet.h"
 
 const char* const tl_backend_names[] = {"hopper", "portable", "cublas", "reference", NULL};
-const char* const tl_precision_names[] = {"tf32", NULL};
+const char* const tl_precision_names[] = {"tf32", "fast", NULL};
 const char* const tl_mask_mode_names[] = {"add", "keep", NULL};
 const char* const tl_corner_names[] = {"top_left", "bottom_right", NULL};
 

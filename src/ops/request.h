@@ -4,7 +4,7 @@
 
 #include "ops/call.h"
 
-enum { TL_MAX_CALLS = 2 * TL_MAX_RANK + 2, TL_MAX_OWN = 64 };
+enum { TL_MAX_CALLS = 2 * TL_MAX_RANK + 4, TL_MAX_OWN = 64 };
 
 // A tensor that the request describes itself: a new one, or a view that starts where `base` does.
 typedef struct {
@@ -54,6 +54,8 @@ int tl_request_take(tl_request* r, const tl_tensor* x, const tl_positions* posit
 int tl_request_index_copy(tl_request* r, const tl_tensor* out, const tl_positions* positions, const tl_tensor* src);
 int tl_request_rope(tl_request* r, const tl_tensor* x, const tl_tensor* cos, const tl_tensor* sin,
                     const tl_rope_options* o);
+int tl_request_quantize(tl_request* r, const tl_tensor* x, const tl_quantize_options* o);
+int tl_request_dequantize(tl_request* r, const tl_tensor* q, const tl_tensor* scale, const tl_dequantize_options* o);
 int tl_request_to_sparse(tl_request* r, const tl_tensor* dense, tl_layout* layout);
 int tl_request_to_dense(tl_request* r, const tl_tensor* sparse);
 int tl_request_copy(tl_request* r, const tl_tensor* to, const tl_tensor* from);

@@ -14,7 +14,9 @@ static tl_text described(const tl_tensor* t) {
 }
 
 static int vet_dtype(const char* op, const char* name, tl_dtype dtype) {
-  return tl_is_float(dtype) ? 0 : tl_fail("%s: %s is %s; it can be bf16, f16 or f32", op, name, tl_dtypes[dtype].name);
+  return tl_is_float(dtype) && !tl_is_fp8(dtype)
+             ? 0
+             : tl_fail("%s: %s is %s; it can be bf16, f16 or f32", op, name, tl_dtypes[dtype].name);
 }
 
 static int vet_rows(const char* op, const char* name, const tl_tensor* t) {
@@ -137,6 +139,7 @@ static int vet_term(tl_request* r, const tl_call* call, term* t) {
   t->keeps = mode == 1;
   if (!given) return 0;
   TL_TRY(tl_vet_dense("softmax", t->name, given));
+  if (tl_is_fp8(given->dtype)) TL_TRY(tl_vet_float("softmax", t->name, given));
   TL_TRY(tl_vet_device(call, t->name, given));
   if (t->per_batch && given->rank > 2) {
     return tl_fail("softmax: key_mask has the shape %s; it must be (batch, columns)", tl_shape_text(given).s);

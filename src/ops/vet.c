@@ -61,6 +61,9 @@ int tl_vet_dense(const char* op, const char* name, const tl_tensor* t) {
 
 int tl_vet_float(const char* op, const char* name, const tl_tensor* t) {
   TL_TRY(tl_vet_operand(op, name, t));
+  if (tl_is_fp8(t->dtype)) {
+    return tl_fail("%s: %s is %s; it must have 16 bits or more, as T.dequantize gives", op, name, tl_dtype_name(t));
+  }
   return tl_is_float(t->dtype) ? 0 : tl_fail("%s: %s is %s; it must have a float dtype", op, name, tl_dtype_name(t));
 }
 

@@ -8,7 +8,8 @@
 // At most 2^48 elements, leaving out any axis that is empty.
 int tl_vet_size(const char* op, const tl_dims* dims);
 
-// A description that makes sense, of a dense or a sparse tensor; of a dense one; of either, with a float dtype.
+// A description that makes sense, of a dense or a sparse tensor; of a dense one; of either, with a float dtype
+// other than FP8.
 int tl_vet_operand(const char* op, const char* name, const tl_tensor* t);
 int tl_vet_dense(const char* op, const char* name, const tl_tensor* t);
 int tl_vet_float(const char* op, const char* name, const tl_tensor* t);

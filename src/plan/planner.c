@@ -11,6 +11,8 @@ const tl_planner* tl_planner_of(const tl_call* call) {
       [TL_ROUTE] = &tl_route_planner,
       [TL_MOVE] = &tl_move_planner,
       [TL_ROPE] = &tl_rope_planner,
+      [TL_QUANTIZE] = &tl_quantize_planner,
+      [TL_DEQUANTIZE] = &tl_dequantize_planner,
       [TL_POINTWISE] = &tl_pointwise_planner,
       [TL_REDUCE] = &tl_reduce_planner,
       [TL_INDEX_ADD] = &tl_index_add_planner,

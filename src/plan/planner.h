@@ -67,7 +67,7 @@ typedef struct {
 const tl_planner* tl_planner_of(const tl_call* call);
 
 extern const tl_planner tl_dense_planner, tl_sparse_planner, tl_apply_planner, tl_softmax_planner, tl_attention_planner,
-    tl_norm_planner, tl_norm_backward_planner, tl_cross_entropy_planner, tl_topk_planner, tl_route_planner,
-    tl_move_planner, tl_rope_planner, tl_pointwise_planner, tl_reduce_planner, tl_index_add_planner, tl_draw_planner,
-    tl_convert_planner;
+    tl_quantize_planner, tl_dequantize_planner, tl_norm_planner, tl_norm_backward_planner, tl_cross_entropy_planner,
+    tl_topk_planner, tl_route_planner, tl_move_planner, tl_rope_planner, tl_pointwise_planner, tl_reduce_planner,
+    tl_index_add_planner, tl_draw_planner, tl_convert_planner;
 #endif

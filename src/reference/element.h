@@ -1,4 +1,4 @@
-// Reading and writing one element of any dtype as a double. The 16-bit formats are converted in software, so the host
+// Reading and writing one element of any dtype as a double. The narrow formats are converted in software, so the host
 // and the device give the same bits.
 #pragma once
 
@@ -30,22 +30,43 @@ TL_SHARED double tl_widen_f16(uint16_t bits) {
   return wide.value * 0x1p1008;
 }
 
-// The nearest 16-bit float with this many fraction bits, ties to even.
-TL_SHARED uint16_t tl_narrow(double value, int fraction_bits) {
+// E5M2 is the upper half of an f16. E4M3 has no infinity, and only its last code is NaN.
+TL_SHARED double tl_widen_fp8(uint8_t bits, tl_dtype dtype) {
+  if (dtype == TL_E5M2) return tl_widen_f16((uint16_t)(bits << 8));
+  return tl_widen_f16((bits & 0x7f) == 0x7f ? 0x7fff : (uint16_t)((bits & 0x80) << 8 | (bits & 0x7f) << 7)) * 256;
+}
+
+// The exponent and fraction fields of the float that is nearest to |value|, ties to even, with no upper limit.
+TL_SHARED uint64_t tl_nearest_fields(double value, int bias, int fraction_bits) {
   tl_f64_bits wide;
   wide.value = value;
-  const uint64_t sign = wide.bits >> 48 & 0x8000, magnitude = wide.bits << 1 >> 1, one = 1ULL << 52;
-  const int top_exponent = 0x7fff >> fraction_bits;
-  const int exponent = (int)(magnitude >> 52) - 1023 + top_exponent / 2;
-  if (magnitude > 0x7ffULL << 52) return 0x7fff;
-  if (exponent >= top_exponent) return (uint16_t)(sign | (uint64_t)top_exponent << fraction_bits);
-  if (exponent < -fraction_bits) return (uint16_t)sign;
-
+  const uint64_t magnitude = wide.bits << 1 >> 1, one = 1ULL << 52;
+  const int exponent = (int)(magnitude >> 52) - 1023 + bias;
+  if (exponent < -fraction_bits) return 0;
   const int dropped = 52 - fraction_bits + (exponent < 1 ? 1 - exponent : 0);
   const uint64_t significand = (magnitude & (one - 1)) | one;
   const uint64_t kept = (significand + (1ULL << (dropped - 1)) - 1 + (significand >> dropped & 1)) >> dropped;
   // The leading one of `kept`, and any carry from the rounding, add to the exponent field.
-  return (uint16_t)(sign | (((uint64_t)(exponent < 1 ? 0 : exponent - 1) << fraction_bits) + kept));
+  return ((uint64_t)(exponent < 1 ? 0 : exponent - 1) << fraction_bits) + kept;
+}
+
+// The nearest 16-bit float with this many fraction bits.
+TL_SHARED uint16_t tl_narrow(double value, int fraction_bits) {
+  tl_f64_bits wide;
+  wide.value = value;
+  const int top_exponent = 0x7fff >> fraction_bits;
+  const uint64_t infinity = (uint64_t)top_exponent << fraction_bits;
+  const uint64_t fields = tl_nearest_fields(value, top_exponent / 2, fraction_bits);
+  return value != value ? 0x7fff : (uint16_t)((wide.bits >> 48 & 0x8000) | (fields < infinity ? fields : infinity));
+}
+
+// FP8 saturates instead, as the hardware's conversion does.
+TL_SHARED uint8_t tl_narrow_fp8(double value, tl_dtype dtype) {
+  tl_f64_bits wide;
+  wide.value = value;
+  const uint64_t largest = dtype == TL_E4M3 ? 0x7e : 0x7b;
+  const uint64_t fields = dtype == TL_E4M3 ? tl_nearest_fields(value, 7, 3) : tl_nearest_fields(value, 15, 2);
+  return value != value ? 0x7f : (uint8_t)((wide.bits >> 56 & 0x80) | (fields < largest ? fields : largest));
 }
 
 // Truncates towards zero and saturates at -largest - 1 and `largest`. NaN gives 0.
@@ -63,6 +84,8 @@ TL_SHARED double tl_get(const void* data, tl_dtype dtype, int64_t index) {
     case TL_F64: return ((const double*)data)[index];
     case TL_I32: return ((const int32_t*)data)[index];
     case TL_I64: return (double)((const int64_t*)data)[index];
+    case TL_E4M3:
+    case TL_E5M2: return tl_widen_fp8(((const uint8_t*)data)[index], dtype);
     default: return ((const tl_expected*)data)[index].value;
   }
 }
@@ -76,6 +99,8 @@ TL_SHARED void tl_put(void* data, tl_dtype dtype, int64_t index, double value, d
     case TL_F64: ((double*)data)[index] = value; break;
     case TL_I32: ((int32_t*)data)[index] = (int32_t)tl_truncate(value, 0x7fffffff); break;
     case TL_I64: ((int64_t*)data)[index] = tl_truncate(value, 0x7fffffffffffffff); break;
+    case TL_E4M3:
+    case TL_E5M2: ((uint8_t*)data)[index] = tl_narrow_fp8(value, dtype); break;
     default: ((tl_expected*)data)[index].value = value; ((tl_expected*)data)[index].slack = slack;
   }
 }

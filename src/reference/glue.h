@@ -50,6 +50,7 @@ TL_SHARED double tl_pointwise_value(tl_pointwise_op op, double a, double b) {
 // Copies one element 16 bits at a time, which keeps the payload of a NaN and the whole of a large integer.
 TL_SHARED void tl_move_bits(const tl_walk_operand* to, const tl_walk_operand* from, tl_offsets at) {
   const int halves = tl_dtype_size(to->dtype) / 2;
+  if (halves == 0) ((uint8_t*)to->data)[at.of[0]] = ((const uint8_t*)from->data)[at.of[1]];
   for (int i = 0; i < halves; i++) {
     ((uint16_t*)to->data)[at.of[0] * halves + i] = ((const uint16_t*)from->data)[at.of[1] * halves + i];
   }

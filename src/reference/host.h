@@ -3,6 +3,7 @@
 
 // Fills the running matrix of a tl_reference_product. Uses about 200 KiB of stack.
 void tl_product_on_cpu(const void* params);
+void tl_fp8_product_on_cpu(const void* params);
 
 // Runs the one step that a tl_reference_chain names.
 void tl_step_on_cpu(const void* params);

@@ -37,9 +37,11 @@ TL_SHARED int64_t tl_row_major_offset(const tl_tensor* view, int64_t index) {
 
 // Half the gap between the values of a dtype around `magnitude`: the most that rounding to it can move a number.
 TL_SHARED double tl_half_ulp(tl_dtype dtype, double magnitude) {
-  if (dtype == TL_I32 || dtype == TL_I64) return 0;
-  const int digits = dtype == TL_BF16 ? 8 : dtype == TL_F16 ? 11 : dtype == TL_F32 ? 24 : 53;
-  const int least = dtype == TL_F16 ? -14 : dtype == TL_F64 ? -1021 : -126;  // below 2^least, gaps stop shrinking
+#define TL_DIGITS_OF(constant, name, bytes, digits) dtype == (constant) ? (digits):
+  const int digits = TL_DTYPE_TABLE(TL_DIGITS_OF) 53;
+  if (digits == 0) return 0;
+  // Below 2^least, gaps stop shrinking.
+  const int least = dtype == TL_E4M3 ? -6 : dtype == TL_F16 || dtype == TL_E5M2 ? -14 : dtype == TL_F64 ? -1021 : -126;
   const int exponent = magnitude > 0 ? ilogb(magnitude) : least;
   return ldexp(1.0, (exponent > least ? exponent : least) - digits);
 }
@@ -97,7 +99,9 @@ TL_SHARED void tl_add_totals(tl_totals* into, const tl_totals* other) {
 }
 
 TL_SHARED tl_finding tl_judge_element(const tl_comparison* c, int64_t index) {
-  const tl_expected wanted = tl_wanted(c, index);
+  tl_expected wanted = tl_wanted(c, index);
+  const double largest = c->rounds && tl_is_fp8(c->got.dtype) ? tl_largest_fp8(c->got.dtype) : INFINITY;
+  if (fabs(wanted.value) > largest && c->want.dtype != c->got.dtype) wanted.value = copysign(largest, wanted.value);
   const double slack = wanted.slack > 0 ? wanted.slack : 0;  // a NaN slack excuses nothing
   const double reach = fabs(wanted.value) + slack;
   const double bound = slack + (c->rounds && isfinite(reach) ? tl_half_ulp(c->got.dtype, reach) : 0);
@@ -129,12 +133,12 @@ TL_SHARED void tl_merge_finding(tl_finding* into, const tl_finding* other) {
 // Moves bits, not values: a NaN keeps its payload.
 TL_SHARED void tl_move_element(const tl_pass_params* p, int64_t index) {
   const tl_offsets at = tl_walk_offsets(&p->walk, 0, index);
-  const int halves = tl_dtype_size(p->walk.operands[0].dtype) / 2;
-  uint16_t* to = (uint16_t*)p->walk.operands[0].data + at.of[0] * halves;
-  uint16_t* from = (uint16_t*)p->walk.operands[1].data + at.of[1] * halves;
-  for (int i = 0; i < halves; i++) {
+  const int size = tl_dtype_size(p->walk.operands[0].dtype);
+  uint8_t* to = (uint8_t*)p->walk.operands[0].data + at.of[0] * size;
+  uint8_t* from = (uint8_t*)p->walk.operands[1].data + at.of[1] * size;
+  for (int i = 0; i < size; i++) {
     to[i] = from[i];
-    if (p->poison) from[i] = 0xFFFF;
+    if (p->poison) from[i] = 0xFF;
   }
 }
 

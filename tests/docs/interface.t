@@ -9,7 +9,7 @@ local MEMBERS = {
   { "T", function() return T end, [[randn rand zeros ones empty full randint seed tensor index_add apply load save
     contents device gemm gemm_symmetric gemm_backward chain math softmax softmax_backward layout sparse to_sparse check
     compare assert_check assert_close bench profile tune configs explain with kernel i32 i64 f32
-    attention attention_backward position experiment rmsnorm layernorm rmsnorm_backward layernorm_backward cross_entropy
+    attention attention_backward position quantize dequantize experiment rmsnorm layernorm rmsnorm_backward layernorm_backward cross_entropy
     cross_entropy_backward topk route take index_copy rope cat arange capture]] },
   { "T.layout", function() return T.layout end, [[dense fixed variable bigbird longformer sliding_window random
     from_function from_strings from_tensor from_mtx]] },
@@ -18,7 +18,8 @@ local MEMBERS = {
   { "a tensor", function() return T.zeros { 1 } end, [[table get set shape strides dtype device t permute slice reshape
     to clone contiguous copy free abs sum mean max min norm]] },
   { "a chain", function() return T.chain() end, [[mul add bias clamp relu relu_sq gelu_tanh gelu_tanh_approx gelu_erf
-    silu sigmoid tanh exp glu swiglu swiglu_oai reglu geglu act keep dact map]] },
+    silu sigmoid tanh exp glu swiglu swiglu_oai reglu geglu act keep dact map sum sum_squares max logsumexp drop
+    quantize]] },
   { "a layout", function() return T.layout.dense { seq = 16 } end, "strings t causal block heads nnz density" },
   { "a sparse tensor", function() return T.to_sparse(T.zeros { 16, 16 }, T.layout.dense { seq = 16 }) end,
     "to_dense values layout t" },
@@ -28,11 +29,13 @@ local MEMBERS = {
 local PATTERN = "seq block heads per_head causal seed "
 local OPTIONS = {
   randn = "dtype device seed scale",
-  load = "dtype device name names layout",
+  load = "dtype device name names layout fp8",
   gemm = [[epilogue dtype out accumulate m_offsets k_offsets gather batch_order layout precision backend config
-    batch_invariant]],
+    batch_invariant a_scale b_scale]],
+  quantize = "dtype per power_of_two backend",
+  dequantize = "dtype out backend",
   gemm_symmetric = "epilogue dtype out backend config",
-  gemm_backward = "m_offsets k_offsets",
+  gemm_backward = "m_offsets k_offsets gather",
   softmax = "scale dtype out backend config bias key_mask mask key_mask_mode mask_mode causal batch_invariant",
   softmax_backward = "scale dtype out backend config",
   attention = [[scale causal window layout block_indices block score sinks q_offsets kv_offsets kv_lengths pages

@@ -17,6 +17,13 @@ static struct {
     {"gemm/planes:", audit_planes, .waits = true},
     {"gemm/pass:apply", audit_apply, .waits = true},
     {"gemm/pass:merge", audit_merge, .waits = true},
+    {"gemm/folds:", audit_fold, .waits = true},
+    {"gemm/positions:", audit_vetting, .waits = true},
+    {"quantize:quantize", audit_quantize, .waits = true},
+    {"quantize:dequantize", audit_dequantize, .waits = true},
+    {"reference/quantize:quantize", audit_reference_quantize},
+    {"reference/quantize:dequantize", audit_dequantize},
+    {"reference/gemm:fp8_product", audit_reference_product},
     {"softmax/dense:", audit_dense_softmax, .clusters = true, .waits = true},
     {"softmax/tiled:", audit_tiled_softmax, .waits = true},
     {"softmax/registers:", audit_held_softmax, .waits = true},
@@ -184,7 +191,8 @@ static void audit_terms(const tl_call* call, double terms) {
 
 void audit_plan(const tl_call* call, const tl_plan* plan) {
   audit a = {call, plan};
-  const bool is_empty = tl_count_of(call->outputs[0]) == 0;
+  bool is_empty = true;
+  for (int i = 0; i < call->output_count; i++) is_empty &= tl_count_of(call->outputs[i]) == 0;
   forget_slots();
   const bool may_have_no_rows = call->family == TL_INDEX_ADD || (call->family == TL_MOVE && call->move.scatters);
   CHECK(is_empty == !plan->first || may_have_no_rows || call->family == TL_ATTENTION ||

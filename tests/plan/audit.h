@@ -38,6 +38,7 @@ auditor audit_hopper_attention, audit_portable_attention, audit_merge_parts, aud
 auditor audit_norm, audit_norm_backward, audit_column_sums, audit_reference_norm, audit_cross_entropy,
     audit_reference_cross_entropy;
 auditor audit_sort, audit_route, audit_grouping, audit_topk, audit_move, audit_rope;
+auditor audit_fold, audit_vetting, audit_quantize, audit_reference_quantize, audit_dequantize;
 auditor audit_flat_copy, audit_flat_fill, audit_row_copy, audit_transpose, audit_pointwise, audit_reduce,
     audit_index_add, audit_copy_blocks, audit_draw;
 

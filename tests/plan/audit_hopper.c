@@ -85,10 +85,31 @@ static bool is_same(const tl_operand* x, const tl_operand* y) {
          x->lines == y->lines && x->width == y->width && x->mn_major == y->mn_major && x->source == y->source;
 }
 
-// The kernel has a main loop for this form. Returns the dtype that it loads.
-static tl_dtype audit_math(audit* a, int held) {
+static void audit_fp8(const audit* a, int held, int width) {
   const tl_hopper_params* p = a->action->params;
   const tl_product* gemm = &p->common.gemm;
+  const tl_schedule* s = &gemm->schedule;
+  const tl_stage_scales* of_b = &p->scales[1];
+  const int math = p->form / 4, types = p->form % 4;
+  CHECK(!gemm->a.mn_major && !gemm->b.mn_major && gemm->dtype == TL_BF16 && held <= 256);
+  CHECK(math == TL_MATH_FP8_FAST ? !types && !p->scales[0].stage && !of_b->stage : s->tile_m == (p->pingpong ? 64 : 128));
+  CHECK(math != TL_MATH_FP8 || (held == 64 ? !types && width < 64 : held == 128 || types % 2 == 0));
+  CHECK(math == TL_MATH_FP8_BY_COLUMNS ? held == 128 && of_b->line == 1 : !of_b->line || (of_b->shift && 256 % s->tile_n == 0));
+  for (int i = 0; i < 2; i++) {
+    const tl_stage_scales* scales = &p->scales[i];
+    const int lines = i == 0 ? gemm->a.lines : math == TL_MATH_FP8_BY_COLUMNS ? (s->n - 1) / s->tile_n * s->tile_n + 128 : s->n;
+    if (scales->data == a->plan->places.zero_and_one + 1) continue;
+    audit_memory(a, READS, scales->data, TL_F32, 4,
+                 (int64_t[]){s->outer, s->inner, ((lines - 1) >> scales->shift) + 1, tl_divide_up(s->k, TL_STAGE_K)},
+                 (int64_t[]){scales->outer, scales->inner, scales->line, scales->stage});
+  }
+}
+
+// The kernel has a main loop for this form. Returns the dtype that it loads.
+static tl_dtype audit_math(audit* a, int held, int width) {
+  const tl_hopper_params* p = a->action->params;
+  const tl_product* gemm = &p->common.gemm;
+  if (tl_is_fp8(a->call->gemm.dtype)) return audit_fp8(a, held, width), TL_BF16;
   const tl_math math = gemm->tf32 ? TL_MATH_TF32 : (tl_math)gemm->dtype;
   CHECK(p->form == 4 * (int)math + 2 * gemm->a.mn_major + gemm->b.mn_major);
   CHECK(!gemm->tf32 || (!gemm->b.mn_major && (!gemm->a.mn_major || gemm->schedule.tile_m == (p->pingpong ? 64 : 128))));
@@ -124,7 +145,7 @@ void audit_hopper(audit* a) {
   audit_stage(p, room, width);
   audit_shared_memory(p, launch, room, cols);
   for (int i = 0; i < a->action->map_count; i++) audit_reach(a, i, s);
-  audit_product(a, &p->common, audit_math(a, held));
+  audit_product(a, &p->common, audit_math(a, held, width));
 }
 
 // Every element is read, and every element of the planes is written, with zeros past the end of K.

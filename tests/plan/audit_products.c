@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "abi/cublas.h"
+#include "abi/gemm/folds.h"
 #include "abi/gemm/params.h"
+#include "abi/gemm/positions.h"
 #include "abi/gemm/reference.h"
 #include "audit.h"
 #include "ops/positions.h"
@@ -25,7 +27,13 @@ static void audit_chain(const audit* a, const tl_program* chain, int outer, int 
     const bool stores = step->kind == TL_STEP_STORE || step->kind == TL_STEP_SEND, last = i == chain->length - 1;
     width >>= tl_is_gate(step->kind), widens |= step->kind == TL_STEP_DACT && tl_is_gate(step->which);
     const int cols = widens && (last || step->kind == TL_STEP_DACT) ? 2 * width : width;
-    CHECK(stores || !last);
+    CHECK(stores || !last || step->kind == TL_STEP_REDUCE);
+    if (step->kind == TL_STEP_REDUCE || step->kind == TL_STEP_QUANTIZE) {
+      const bool down = step->kind == TL_STEP_REDUCE && step->which >= TL_DOWN;
+      const int across = step->kind == TL_STEP_QUANTIZE ? tl_divide_up(width, TL_SCALE_BLOCK) : down ? width : 1;
+      audit_matrix(a, WRITES, &step->operand, outer, inner, down ? 1 : rows, across);
+      continue;
+    }
     if (step->operand.data) audit_matrix(a, stores ? WRITES : READS, &step->operand, outer, inner, rows, cols);
     if (step->weight) audit_run(a, READS, step->weight, tl_dtype_size(step->weight_dtype));
   }
@@ -49,12 +57,25 @@ static void audit_variant(const tl_variant* variant, const tl_program* chain) {
   }
 }
 
+// The last patch's partial result lies in the temporary. Parts that share out a tile's columns would share one.
+static void audit_partial_folds(const audit* a, const tl_schedule* s, const tl_instruction* step) {
+  const bool down = step->which >= TL_DOWN;
+  const int patch_cols = step->b > 1 ? TL_PASS_COLS : s->tile_n;
+  const int across = (s->n - 1) / s->tile_n * (int)step->b + (s->n - 1) % s->tile_n / patch_cols + 1;
+  CHECK(down || (s->share == 0 && step->a == s->tile_n));
+  audit_matrix(a, TEMPORARY, &step->operand, s->outer, s->inner, down ? tl_divide_up(s->m, TL_SLAB_ROWS) : s->m, down ? 1 : across);
+}
+
 static void audit_epilogue(const audit* a, const tl_gemm_params* params) {
   const tl_schedule* s = &params->gemm.schedule;
   const tl_program* chain = &params->gemm.chain;
   CHECK(params->slabs >= 1 && params->slabs <= TL_MAX_SLABS);
-  for (int i = 0; i < chain->length; i++)
-    CHECK(!chain->steps[i].operand.data || chain->steps[i].operand.dtype <= TL_F32);
+  for (const tl_instruction* step = chain->steps; step < chain->steps + chain->length; step++) {
+    const bool is_q = step > chain->steps && step[-1].kind == TL_STEP_QUANTIZE;
+    CHECK(!step->operand.data || step->operand.dtype <= TL_F32 || is_q);
+    CHECK(!is_q || (strstr(a->action->launch.kernel, "gemm_64x") && step->operand.aligned && s->splits == 1));
+    if (step->kind == TL_STEP_REDUCE) audit_partial_folds(a, s, step);
+  }
   audit_chain(a, chain, s->outer, s->inner * s->heads, s->m, s->n);
   audit_variant(a->action->variant, chain);
 }
@@ -75,7 +96,7 @@ static double terms_of(const tl_schedule* s, const tl_layout* l) {
 // Where K is cut must follow from K alone.
 static void audit_invariance(const audit* a, const tl_schedule* s) {
   const tl_gemm_call* g = &a->call->gemm;
-  const int64_t terms = g->shape == TL_SHAPE_SPARSE_A ? 0 : g->shape == TL_SHAPE_K_GROUPS ? g->offsets->longest : g->k;
+  const int64_t terms = g->shape == TL_SHAPE_SPARSE_A ? 0 : g->shape == TL_SHAPE_K_GROUPS ? g->offsets->longest : s->k;
   CHECK(s->shape == g->shape && s->unsplit == 0 && s->splits == tl_most(tl_divide_up(terms, TL_MOST_TERMS), 1));
   for (int i = 0; i < s->piece_count; i++) CHECK(s->pieces[i].partial < 0 || s->k > TL_MOST_TERMS);
 }
@@ -109,7 +130,9 @@ void audit_product(audit* a, const tl_gemm_params* params, tl_dtype loaded) {
   audit_lines(a, READS, &p->a, loaded, s->outer, s->inner * s->heads);
   audit_lines(a, READS, &p->b, loaded, s->outer, s->inner * s->heads);
   audit_epilogue(a, params);
-  a->terms += terms_of(s, a->call->layout);
+  const bool in_pairs = tl_is_fp8(g->dtype) && p->dtype == TL_BF16;
+  CHECK(!in_pairs || s->k == (g->k + 1) / 2);
+  a->terms += in_pairs && s->k ? terms_of(s, NULL) / s->k * g->k : terms_of(s, a->call->layout);
 }
 
 void audit_portable(audit* a) {
@@ -144,6 +167,27 @@ void audit_merge(audit* a) {
   audit_epilogue(a, p);
 }
 
+void audit_fold(audit* a) {
+  const tl_folding* p = a->action->params;
+  const int64_t outer = a->action->launch.grid / p->inner / tl_divide_up(p->lines, 32);
+  CHECK(a->action->launch.block == 32 * TL_FOLDING_WARPS);
+  audit_matrix(a, TEMPORARY, &p->partials, outer, p->offsets ? 1 : p->inner, p->count, p->lines);
+  audit_matrix(a, WRITES, &p->result, outer, p->inner, 1, p->lines);
+}
+
+// What follows reads the copies before it waits.
+void audit_vetting(audit* a) {
+  const tl_vetting* v = a->action->params;
+  int longest = 0;
+  for (int i = 0; i < COUNT(v->lists); i++) {
+    audit_run(a, READS, v->lists[i].given.at, v->lists[i].count * sizeof(int32_t));
+    audit_run(a, TEMPORARY, v->lists[i].copy, v->lists[i].count * sizeof(int32_t));
+    longest = tl_most(longest, v->lists[i].count);
+  }
+  audit_threads(a, longest);
+  CHECK(!a->action->next->launch.early);
+}
+
 static int rows_of(const tl_cublas_matrix* m) { return m->turned ? m->width : m->lines; }
 static int cols_of(const tl_cublas_matrix* m) { return m->turned ? m->lines : m->width; }
 
@@ -153,7 +197,7 @@ void audit_cublas(audit* a) {
   CHECK(cols_of(left) == rows_of(right) && rows_of(left) == d->lines && cols_of(right) == d->width && !d->turned);
   for (int i = 0; i < TL_CUBLAS_OPERANDS; i++) {
     const tl_cublas_matrix* m = &g->operands[i];
-    CHECK(m->line >= m->width && m->dtype <= TL_F32);
+    CHECK(m->line >= m->width && (m->dtype <= TL_F32 || (tl_is_fp8(m->dtype) && i <= TL_CUBLAS_B && m->turned == i)));
     audit_matrix(a, i == TL_CUBLAS_D || i == TL_CUBLAS_KEPT ? WRITES : READS,
                  &(tl_matrix){m->data, 0, m->batch, m->line, 1, m->dtype}, 1, g->batches, m->lines, m->width);
   }
@@ -161,7 +205,7 @@ void audit_cublas(audit* a) {
 }
 
 static void audit_running(const audit* a, const tl_running* r) {
-  CHECK(a->action->launch.block == TL_REFERENCE_THREADS && r->x.dtype == TL_EXPECTED);
+  CHECK(r->x.dtype == TL_EXPECTED);
   audit_matrix(a, TEMPORARY, &r->x, r->outer, r->inner, r->m, r->n);
 }
 
@@ -175,14 +219,17 @@ void audit_reference_product(audit* a) {
   }
   if (!a->call->gemm.gather) audit_matrix(a, READS, &p->a, r->outer, r->inner, r->m, p->k);
   audit_matrix(a, READS, &p->b, r->outer, r->inner, p->k, r->n);
-  a->terms += (double)r->outer * r->inner * r->m * r->n * p->k;
+  const int64_t rows = r->rows ? r->rows[1] - r->rows[0] : r->m, terms = p->terms ? p->terms[1] - p->terms[0] : p->k;
+  a->terms += (double)r->outer * r->inner * rows * r->n * terms;
 }
 
 void audit_reference_step(audit* a) {
   const tl_reference_chain* c = a->action->params;
   const tl_running* r = &c->running;
   audit_running(a, r);
-  audit_threads(a, (int64_t)r->outer * r->inner * r->m * r->n);
+  const tl_instruction* step = &c->chain.steps[c->step];
+  const int64_t each = step->kind != TL_STEP_REDUCE ? (int64_t)r->m * r->n : step->which >= TL_DOWN ? r->n : r->m;
+  audit_threads(a, r->outer * r->inner * each);
   if (c->step == 0 && !r->x.blocked) {
     audit_chain(a, &c->chain, r->outer, r->inner, r->m, r->n << tl_is_gate(c->chain.steps->kind));
   }

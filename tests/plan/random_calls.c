@@ -4,6 +4,7 @@
 #include "cards.h"
 #include "core/dtype.h"
 #include "ops/layout/layout.h"
+#include "ops/positions.h"
 #include "row_calls.h"
 
 enum { LISTED = 3, DRAWN = 4 };
@@ -59,7 +60,8 @@ static void audit_backend(tl_call call, const tl_card* card, tl_backend backend)
   CHECK(tl_choose(planning_context(), &call, card, backend, NULL, &choice) == 0);
   audited(&call, card, &choice);
   CHECK(tl_describe_call(&call, &choice, steps, sizeof steps) == 0);
-  CHECK(call.family != TL_GEMM || strstr(steps, tl_format("store %s\n", tl_dtypes[call.outputs[0]->dtype].name).s));
+  const bool stores = call.family == TL_GEMM && call.gemm.steps[call.gemm.step_count - 1].step.kind == TL_STEP_STORE;
+  CHECK(!stores || strstr(steps, tl_format("store %s\n", tl_dtypes[call.outputs[0]->dtype].name).s));
   const tl_choice judge = tl_choose_judge(&call, &choice);
   audited(&call, card, &judge);
   audit_listed(&call, card, backend);
@@ -148,6 +150,58 @@ static int draw_depth_groups(tl_request* r) {
   o.gather = lines ? any_gather(k, lines) : NULL;
   const tl_tensor *a = any_input(dtype, DIMS(m, lines ? lines : k)), *b = any_input(dtype, DIMS(k, n));
   return multiply(r, a, b, DIMS(groups, m, n), o);
+}
+
+static int draw_unseen(tl_request* r) {
+  const int64_t lines = between(1, 300), m = between(1, 900), k = any_size(500);
+  const tl_tensor *a = any_input(TL_BF16, DIMS(lines, k)), *b = any_input(TL_BF16, DIMS(k, 64));
+  return tl_request_gemm(r, a, b, &(tl_gemm_options){.gather = unseen_positions(DIMS(m))});
+}
+
+static const tl_chain* any_ending(bool may_reduce) {
+  static tl_chain chain;
+  chain.length = 0;
+  if (one_in(2)) CHECK(tl_chain_act(&chain, "swiglu") == 0);
+  for (int i = may_reduce ? between(1, 2) : 0; i > 0; i--) CHECK(tl_chain_reduce(&chain, "logsumexp", between(-2, -1)) == 0);
+  CHECK((one_in(2) ? 0 : may_reduce && one_in(2) ? tl_chain_drop(&chain) : tl_chain_quantize(&chain, NULL)) == 0);
+  return &chain;
+}
+
+static int draw_reducing(tl_request* r) {
+  const tl_dtype dtype = any_float();
+  const int64_t m = any_size(900), n = 2 * any_size(600), k = any_depth();
+  const tl_gemm_options o = {any_ending(true), .m_offsets = one_in(3) ? any_offsets(3, m) : NULL, .batch_invariant = one_in(5)};
+  const tl_tensor* a = any_input(dtype, matrices(o.m_offsets ? (tl_dims){0} : any_batch(3), m, k));
+  return tl_request_gemm(r, a, any_input(dtype, o.m_offsets ? DIMS(3, k, n) : DIMS(k, n)), &o);
+}
+
+// Along the axis that is `summed`, from the end, a scale covers at least 128 elements.
+static const tl_tensor* any_scales(tl_dims dims, int summed) {
+  for (int from_end = 0; from_end < 2; from_end++) {
+    int64_t* size = &dims.at[dims.rank - 1 - from_end];
+    if (from_end == summed || one_in(2)) *size = tl_divide_up(*size, 128);
+  }
+  dims.at[0] = one_in(3) ? 1 : dims.at[0], dims.at[dims.rank - 1] = one_in(3) ? 1 : dims.at[dims.rank - 1];
+  return any_input(one_in(4) ? any_float() : TL_F32, dims);
+}
+
+static tl_tensor* any_fp8(tl_dims dims) { return any_input(one_in(4) ? TL_E5M2 : TL_E4M3, dims); }
+
+static int draw_fp8_product(tl_request* r) {
+  const int64_t lines = any_size(900), n = 2 * any_size(400), k = one_in(2) ? 128 * between(1, 9) : any_depth();
+  tl_gemm_options o = {one_in(2) ? any_ending(false) : NULL, .precision = one_in(2) ? "fast" : NULL, .batch_invariant = one_in(8)};
+  o.gather = lines && one_in(5) ? any_gather(any_size(500), lines) : NULL;
+  o.m_offsets = one_in(4) ? any_offsets(3, o.gather ? o.gather->count : lines) : NULL;
+  const tl_dims left = DIMS(lines, k), right = o.m_offsets || one_in(4) ? DIMS(3, k, n) : DIMS(k, n);
+  o.a_scale = one_in(8) ? NULL : any_scales(left, 0), o.b_scale = one_in(8) ? NULL : any_scales(right, 1);
+  return tl_request_gemm(r, any_fp8(left), any_fp8(right), &o);
+}
+
+static int draw_quantizing(tl_request* r) {
+  static const tl_per_option PERS[] = {{"tensor"}, {"row"}, {NULL, 1, 128}, {NULL, 128, 128}};
+  const tl_dims dims = matrices(any_batch(3), any_size(300), any_size(one_in(4) ? 90000 : 600));
+  if (one_in(3)) return tl_request_dequantize(r, any_fp8(dims), any_scales(dims, -1), &(tl_dequantize_options){any_output(any_float(), dims)});
+  return tl_request_quantize(r, any_input(any_float(), dims), &(tl_quantize_options){PERS[between(0, 3)]});
 }
 
 static int draw_gathered(tl_request* r) {
@@ -342,6 +396,10 @@ TEST("the layers that cuBLASLt can fuse") { audit_calls(100, draw_layer); }
 TEST("groups of rows") { audit_calls(200, draw_row_groups); }
 TEST("groups along K") { audit_calls(200, draw_depth_groups); }
 TEST("gathered products") { audit_calls(100, draw_gathered); }
+TEST("a gather that stays on the device") { audit_calls(20, draw_unseen); }
+TEST("chains that reduce, drop and quantize") { audit_calls(150, draw_reducing); }
+TEST("products of FP8") { audit_calls(300, draw_fp8_product); }
+TEST("quantize and dequantize") { audit_calls(150, draw_quantizing); }
 TEST("symmetric products") { audit_calls(150, draw_symmetric); }
 TEST("sparse results") { audit_calls(150, draw_sampled); }
 TEST("sparse operands") { audit_calls(200, draw_sparse_operand); }

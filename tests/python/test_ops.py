@@ -107,6 +107,11 @@ class Rows(unittest.TestCase):
         x = tilua.index_copy(np.zeros((2, 2)), [1, 1], np.array([[9.0, 9], [1, 2]]))
         assert_array_equal(tilua.rope(x, np.zeros((1, 1)), np.ones((1, 1)), positions=[0, 0]), [[0, 0], [-2, 1]])
 
+    def test_a_chain_reduces_and_drops(self):
+        chain = tilua.chain().sum(-1).max(-2).sum_squares(-1).mul(0).logsumexp(-1).drop()
+        results = tilua.gemm(np.array([[1.0, 2], [3, -4]]), np.eye(2), epilogue=chain)
+        assert_allclose(results, [[3, -1], [3, 2], [5, 25], [np.log(2)] * 2], rtol=1e-6)
+
     def test_the_engines_warning_is_pythons(self):
         with self.assertWarnsRegex(UserWarning, "mask_mode") as caught:
             tilua.softmax(np.zeros(2), mask=np.ones(2, np.int32))

@@ -281,6 +281,22 @@ class Particulars(unittest.TestCase):
             tt.sparse_matmul(q, q, LAYOUT, "ssd")
 
 
+class Fp8(unittest.TestCase):
+    def test_a_scaled_product_of_pytorchs_fp8(self):
+        x, w = randn(8, 256), randn(16, 256)
+        (a, a_scale), (b, b_scale) = tilua.quantize(x, per=(1, 128)), tilua.quantize(w, dtype=torch.float8_e5m2)
+        self.assertEqual((a.dtype, b.dtype), (torch.float8_e4m3fn, torch.float8_e5m2))
+        left = a.double() * a_scale.repeat_interleave(128, 1)
+        assert_near(tilua.dequantize(a, a_scale, dtype=DTYPE), left)
+        y = tilua.gemm(a, b.T, a_scale=a_scale, b_scale=b_scale, dtype=torch.float32)
+        torch.testing.assert_close(y.double(), left @ (b.double() * b_scale).T, rtol=0, atol=0.2)
+
+    def test_a_chain_quantizes(self):
+        x = torch.full((2, 4), 7.0, device=DEVICE)
+        q, scale = tilua.apply(x, tilua.chain().quantize(power_of_two=True))
+        self.assertEqual((q.float().tolist(), scale.tolist()), ([[448] * 4] * 2, [[1 / 64]] * 2))
+
+
 class PlainOps(unittest.TestCase):
     def test_a_result_is_an_ordinary_tensor(self):
         x = torch.nn.Parameter(randn(8, 8))

@@ -175,7 +175,7 @@ local function broadcast(batch)
   return some
 end
 
-local function offsets(groups, total)
+function products.offsets(groups, total)
   local list = { 0 }
   for g = 2, groups do list[g] = chance(0.2) and list[g - 1] or random(list[g - 1], total) end
   list[groups + 1] = total
@@ -227,7 +227,7 @@ end
 
 function FORMS.m_groups(o, m, n, k, dtype, scale)
   local groups = random(6)
-  o.m_offsets = as_positions(offsets(groups, m))
+  o.m_offsets = as_positions(products.offsets(groups, m))
   order(o, groups)
   return strided({ gather(o, m), k }, dtype), strided({ groups, k, n }, dtype, scale),
     { dims = { m, n }, batch = { groups } }
@@ -235,7 +235,7 @@ end
 
 function FORMS.k_groups(o, m, n, k, dtype, scale)
   local groups = random(5)
-  o.k_offsets = as_positions(offsets(groups, k))
+  o.k_offsets = as_positions(products.offsets(groups, k))
   order(o, groups)
   return strided({ m, gather(o, k) }, dtype), strided({ k, n }, dtype, scale),
     { dims = { groups, m, n }, batch = { groups } }
@@ -297,7 +297,7 @@ local function takes_any_hopper_config(o, call, may_split)
 end
 
 ---Any listed config, with any scheduler and swizzle, and now and then a split; or on hopper, one that is not listed.
-local function choose_config(o, call, may_split)
+function products.choose_config(o, call, may_split)
   if o.backend == "hopper" and chance(0.5) and takes_any_hopper_config(o, call, may_split) then return end
   local listed = T.configs(call)
   if #listed == 0 or chance(0.1) then return end
@@ -337,7 +337,7 @@ function products.draw(seed, form, backend, most)
   local steps = add_chain(o, frame)
   o.batch_invariant = backend ~= "cublas" and form ~= "symmetric" and chance(0.1) or nil
   local function call() return (form == "symmetric" and T.gemm_symmetric or T.gemm)(a, b, o) end
-  choose_config(o, call, not (o.layout or a.layout or b.layout or o.batch_invariant))
+  products.choose_config(o, call, not (o.layout or a.layout or b.layout or o.batch_invariant))
   local function predict() return oracle(a, b, o, steps, form == "symmetric") end
   return call, ("seed %d: %s"):format(seed, described(form, a, b, o)), predict
 end

@@ -8,6 +8,7 @@ local tensor = require "tilua.tensor"
 ---@class ElementType
 ---@field size integer bytes, in the file
 ---@field dtype Dtype of the tensor
+---@field as_it_is? ElementType for FP8, which is widened unless it is asked for
 ---@field widen? fun(from: InputFile, to: any, raw: any, count: integer) fills the tensor's memory from the file's bytes
 
 ---A tensor in a file.
@@ -38,25 +39,12 @@ local function fit_u64(from, to, raw, count)
   ffi.copy(to, raw, 8 * count)
 end
 
----The value of an 8-bit float. E5M2 has infinities and NaNs as IEEE 754 does; E4M3 has only the last code for NaN.
----@param code integer
----@param fraction_bits integer
----@return number
-local function f8_value(code, fraction_bits)
-  local magnitude, one = code % 128, 2 ^ fraction_bits
-  local exponent, bias = math.floor(magnitude / one), 64 / one - 1
-  local value = (magnitude % one / one + math.min(exponent, 1)) * 2 ^ (math.max(exponent, 1) - bias)
-  if fraction_bits == 2 and magnitude == 124 then value = math.huge end
-  if magnitude > (fraction_bits == 2 and 124 or 126) then value = 0 / 0 end
-  return code < 128 and value or -value
-end
-
----@param fraction_bits integer
-local function widen_f8(fraction_bits)
+---@param narrow Dtype
+local function widen_f8(narrow)
   return function(_, to, raw, count)
-    local values = {}
-    for code = 0, 255 do values[code + 1] = f8_value(code, fraction_bits) end
-    local lookup = host.from_list(values, "bf16", "cpu")
+    local codes = tensor.allocate({ 256 }, narrow, "cpu")
+    for code = 0, 255 do ffi.cast("uint8_t*", tensor.pointer(codes))[code] = code end
+    local lookup = host.move(codes, "cpu", "bf16")
     local bits = ffi.cast("uint16_t*", tensor.pointer(lookup))
     to, raw = ffi.cast("uint16_t*", to), ffi.cast("uint8_t*", raw)
     for i = 0, count - 1 do to[i] = bits[raw[i]] end
@@ -86,8 +74,8 @@ elements.TYPES = {
   U16 = { size = 2, dtype = "i32", widen = convert("uint16_t", "int32_t") },
   U32 = { size = 4, dtype = "i64", widen = convert("uint32_t", "int64_t") },
   U64 = { size = 8, dtype = "i64", widen = fit_u64 },
-  F8_E4M3 = { size = 1, dtype = "bf16", widen = widen_f8(3) },
-  F8_E5M2 = { size = 1, dtype = "bf16", widen = widen_f8(2) },
+  F8_E4M3 = { size = 1, dtype = "bf16", widen = widen_f8 "e4m3", as_it_is = { size = 1, dtype = "e4m3" } },
+  F8_E5M2 = { size = 1, dtype = "bf16", widen = widen_f8 "e5m2", as_it_is = { size = 1, dtype = "e5m2" } },
   F8_E8M0 = { size = 1, dtype = "f32", widen = widen_e8m0 },
 }
 

@@ -19,9 +19,8 @@ local source = require "tilua.files.source"
 local files = {}
 
 local EXTENSIONS = { npy = true, npz = true, safetensors = true, mtx = true }
-local FLOATS = { "bf16", "f16", "f32", "f64" }
 
-local read_options = options.reader("load", { "dtype", "device", "name", "names", "layout" })
+local read_options = options.reader("load", { "dtype", "device", "name", "names", "layout", "fp8" })
 
 ---@param op string
 ---@param path any
@@ -49,18 +48,22 @@ local function parse_options(given, format, path)
       errors.raise("load: %s: the option %s does not apply to this format", path, name)
     end
   end
-  options.choice("load", "dtype, which converts floats only,", o.dtype, FLOATS)
+  options.choice("load", "dtype, which converts floats only,", o.dtype, dtype.WIDE_FLOATS)
+  options.typed("load", "fp8", o.fp8, "boolean")
   return o
 end
 
 ---@param path string
----@param given? Dtype|Device|{ dtype: Dtype?, device: Device?, name: string?, names: string[]?, layout: Layout? }
+---@param given? Dtype|Device|table
 ---@return any loaded a tensor, a sparse tensor, or tensors by name
 function files.load(path, given)
   local format = format_of("load", path)
   local o = parse_options(given, format, path)
   local where = device.parse("load", o.device) or device.default()
-  local function place(t) return host.move(host.move(t, where), where, dtype.is_float[t.dtype] and o.dtype or nil) end
+  local function place(t)
+    local converts = dtype.is_float[t.dtype] and not dtype.is_fp8[t.dtype]
+    return host.move(host.move(t, where), where, converts and o.dtype or nil)
+  end
   host.announce("load", "write")
   return source.with("load", path, function(from) return format.load(from, o, place) end)
 end

@@ -1,4 +1,5 @@
 -- NumPy's .npy: a magic string, a version, the header's length, a Python dict, and the elements.
+local dtype = require "tilua.tensor.dtype"
 local elements = require "tilua.files.elements"
 local shape = require "tilua.tensor.shape"
 local source = require "tilua.files.source"
@@ -140,7 +141,8 @@ end
 ---@param x any
 ---@return fun(write: Write)
 function npy.writer(x)
-  local element = tensor.expect("save", "what a .npy file holds", x).dtype == "bf16" and "f32" or x.dtype
+  local is_foreign = tensor.expect("save", "what a .npy file holds", x).dtype == "bf16" or dtype.is_fp8[x.dtype]
+  local element = is_foreign and "f32" or x.dtype
   local dict = ("{'descr': '<%s%d', 'fortran_order': False, 'shape': %s, }"):format(element:sub(1, 1),
     element:sub(2) / 8, (shape.format(x.dims):gsub("^%((%d+)%)$", "(%1,)")))
   local header = dict .. (" "):rep(-(#MAGIC + 4 + #dict + 1) % ALIGNMENT) .. "\n"

@@ -10,7 +10,7 @@ local shape = require "tilua.tensor.shape"
 local source = require "tilua.files.source"
 local tensor = require "tilua.tensor"
 
-local safetensors = { options = named.OPTIONS }
+local safetensors = { options = { name = true, names = true, fp8 = true } }
 
 local LENGTH_BYTES, MAX_HEADER_BYTES, METADATA = 8, 2 ^ 24, "__metadata__"
 
@@ -90,8 +90,9 @@ end
 
 ---@param from InputFile
 ---@param listed Listed
+---@param keeps_fp8? boolean
 ---@return Stored
-local function as_stored(from, listed)
+local function as_stored(from, listed, keeps_fp8)
   local name, kind = source.quote(listed.name), elements.TYPES[listed.dtype]
   if not kind then
     from:refuse("%s has the dtype %s, which cannot be loaded; pick other tensors with `name` or `names`", name,
@@ -102,7 +103,7 @@ local function as_stored(from, listed)
     from:refuse("%s has the shape %s in %s, which takes %.0f bytes, but its data_offsets span %.0f", name,
       shape.format(dims), listed.dtype, shape.count(dims) * kind.size, listed.bytes)
   end
-  return { type = kind, dims = dims, offset = listed.first }
+  return { type = keeps_fp8 and kind.as_it_is or kind, dims = dims, offset = listed.first }
 end
 
 ---@param from InputFile
@@ -117,12 +118,12 @@ function safetensors.contents(from)
 end
 
 ---@param from InputFile
----@param o { name: string?, names: string[]? }
+---@param o { name: string?, names: string[]?, fp8: boolean? }
 ---@param place Place
 ---@return Tensor|table<string, Tensor>
 function safetensors.load(from, o, place)
   local wanted, tensors = {}, {}
-  for name, listed in pairs(named.pick(from, read_index(from), o)) do wanted[name] = as_stored(from, listed) end
+  for name, listed in pairs(named.pick(from, read_index(from), o)) do wanted[name] = as_stored(from, listed, o.fp8) end
   for name, stored in pairs(wanted) do tensors[name] = place(elements.read(from, stored)) end
   return named.result(tensors, o)
 end
@@ -153,7 +154,8 @@ function safetensors.writer(tensors)
   for _, name in ipairs(names) do
     local t = tensors[name]
     local range, dims = { at, at + tensor.bytes(t) }, #t.dims > 0 and t.dims or json.empty_list
-    header[name], at = { dtype = t.dtype:upper(), shape = dims, data_offsets = range }, range[2]
+    local stored_as = (dtype.is_fp8[t.dtype] and "F8_" or "") .. t.dtype:upper()
+    header[name], at = { dtype = stored_as, shape = dims, data_offsets = range }, range[2]
   end
   local text = json.encode(header)
   text = text .. (" "):rep(-#text % LENGTH_BYTES)

@@ -6,7 +6,7 @@ local named = require "tilua.files.named"
 local safetensors = require "tilua.files.safetensors"
 local source = require "tilua.files.source"
 
-local shards = { options = named.OPTIONS }
+local shards = { options = safetensors.options }
 
 local MAX_BYTES = 2 ^ 26
 
@@ -55,12 +55,12 @@ function shards.contents(from)
 end
 
 ---@param from InputFile
----@param o { name: string?, names: string[]? }
+---@param o { name: string?, names: string[]?, fp8: boolean? }
 ---@param place Place
 ---@return Tensor|table<string, Tensor>
 function shards.load(from, o, place)
   return named.result(gather(from, named.pick(from, read_map(from), o), function(shard, names)
-    return safetensors.load(shard, { names = names }, place)
+    return safetensors.load(shard, { names = names, fp8 = o.fp8 }, place)
   end), o)
 end
 

@@ -180,16 +180,21 @@ function arguments:config_text(_, x)
   return x == "heuristic" and x or self:hold(config_text(x))
 end
 
+---@param x any
+---@return table
+function arguments:per(_, x) return chain.per(self.op, self:hold(x)) end
+
 ---An option means the same to every op that takes it.
 local OPTIONS = {
-  accumulate = arguments.boolean, backend = arguments.word, batch_invariant = arguments.batch_invariant,
-  batch_order = arguments.indices, bias = arguments.dense, block = arguments.count, block_indices = arguments.indices,
-  causal = arguments.corner, config = arguments.config_text, deterministic = arguments.flag, dtype = arguments.word,
-  epilogue = arguments.chain, eps = arguments.number, gather = arguments.indices, ignore = arguments.whole,
-  interleaved = arguments.boolean, inverse = arguments.boolean, k_offsets = arguments.indices,
-  key_mask = arguments.dense, key_mask_mode = arguments.word, kv_lengths = arguments.indices,
-  kv_offsets = arguments.indices, layout = arguments.layout, m_offsets = arguments.indices, mask = arguments.dense,
-  mask_mode = arguments.word, out = arguments.operand, pages = arguments.indices, positions = arguments.indices,
+  a_scale = arguments.dense, accumulate = arguments.boolean, b_scale = arguments.dense, backend = arguments.word,
+  batch_invariant = arguments.batch_invariant, batch_order = arguments.indices, bias = arguments.dense,
+  block = arguments.count, block_indices = arguments.indices, causal = arguments.corner, config = arguments.config_text,
+  deterministic = arguments.flag, dtype = arguments.word, epilogue = arguments.chain, eps = arguments.number,
+  gather = arguments.indices, ignore = arguments.whole, interleaved = arguments.boolean, inverse = arguments.boolean,
+  k_offsets = arguments.indices, key_mask = arguments.dense, key_mask_mode = arguments.word,
+  kv_lengths = arguments.indices, kv_offsets = arguments.indices, layout = arguments.layout,
+  m_offsets = arguments.indices, mask = arguments.dense, mask_mode = arguments.word, out = arguments.operand,
+  pages = arguments.indices, per = arguments.per, positions = arguments.indices, power_of_two = arguments.boolean,
   precision = arguments.word, q_offsets = arguments.indices, residual = arguments.dense, scale = arguments.number,
   score = arguments.chain, sinks = arguments.dense, weight = arguments.dense, weights = arguments.dense,
   window = arguments.window,

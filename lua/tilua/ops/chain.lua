@@ -60,6 +60,19 @@ function chain.c_chain(self) return ffi.cast(chain_pointer, self.__steps) end
 ---@param link Link
 function chain.vet_map(link) native.pointer(link.map) end
 
+---The option `per` of quantizing, as the fields of a tl_per_option.
+---@param op string
+---@param given any
+---@return table
+function chain.per(op, given)
+  if given == nil or type(given) == "string" then return { word = given } end
+  if shape.list_length(given) ~= 2 then
+    errors.raise('%s: per must be "tensor", "row", { 1, 128 } or { 128, 128 }, got %s', op, errors.describe(given))
+  end
+  local rows, cols = options.integer(op, "per", given[1], 1, 2 ^ 31), options.integer(op, "per", given[2], 1, 2 ^ 31)
+  return { rows = rows, cols = cols }
+end
+
 local NO_STEPS = Steps(0)
 
 ---@param extra nil
@@ -214,6 +227,19 @@ end
 function methods:drop(extra)
   local longer, c = extended("drop", self, extra)
   native.insist(C.tl_chain_drop(c))
+  return longer
+end
+
+local quantize_options = options.reader("chain:quantize", { "dtype", "per", "power_of_two" })
+
+---@param given? table
+---@return Chain
+function methods:quantize(given, extra)
+  local longer, c = extended("quantize", self, extra)
+  local o = quantize_options(given)
+  local flag = options.typed("quantize", "power_of_two", o.power_of_two, "boolean")
+  local described = { per = chain.per("quantize", o.per), dtype = options.word(o.dtype), power_of_two = flag }
+  native.insist(C.tl_chain_quantize(c, ffi.new("tl_quantize_options", described)))
   return longer
 end
 

@@ -9,7 +9,8 @@ local C = require("tilua.base.native").C
 local gemm = {}
 
 local gemm_options = arguments.reader("gemm", "tl_gemm_options", { "epilogue", "dtype", "out", "accumulate",
-  "m_offsets", "k_offsets", "gather", "batch_order", "layout", "precision", "batch_invariant", "backend", "config" })
+  "m_offsets", "k_offsets", "gather", "batch_order", "layout", "precision", "batch_invariant", "backend", "config",
+  "a_scale", "b_scale" })
 
 ---@param a Operand
 ---@param b Operand
@@ -35,7 +36,7 @@ function gemm.gemm_symmetric(a, b, o)
 end
 
 local backward_options = arguments.reader("gemm_backward", "tl_gemm_backward_options",
-  { "m_offsets", "k_offsets", "dtype", "precision", "backend" })
+  { "m_offsets", "k_offsets", "gather", "dtype", "precision", "backend" })
 
 ---@param grad Operand
 ---@param a Operand

@@ -4,11 +4,15 @@ local options = require "tilua.base.options"
 
 local C = require("tilua.base.native").C
 
----@alias Dtype "bf16"|"f16"|"f32"|"f64"|"i32"|"i64"|"expected"
+---@alias Dtype "bf16"|"f16"|"f32"|"f64"|"i32"|"i64"|"e4m3"|"e5m2"|"expected"
 
 local dtype = {}
 
 dtype.DEFAULT = "bf16"
+dtype.WIDE_FLOATS = { "bf16", "f16", "f32", "f64" }
+
+---@type table<string, boolean>
+dtype.is_fp8 = { e4m3 = true, e5m2 = true }
 
 ---@type string[], table<string, boolean>
 dtype.NAMES, dtype.is_float = {}, {}

@@ -6,7 +6,8 @@ local tensor = require "tilua.tensor"
 local format = {}
 
 local MOST_ROWS, MOST_COLUMNS, MOST_MATRICES = 12, 10, 4
-local STYLE = { bf16 = "%.4g", f16 = "%.4g", f32 = "%.6g", f64 = "%.8g", expected = "%.8g", i32 = "%d", i64 = "%.0f" }
+local STYLE = { bf16 = "%.4g", f16 = "%.4g", f32 = "%.6g", f64 = "%.8g", expected = "%.8g", i32 = "%d", i64 = "%.0f",
+  e4m3 = "%.4g", e5m2 = "%.5g" }
 local GAP = -1
 
 ---The positions to show along an axis, with GAP where some are left out.

@@ -48,14 +48,36 @@ typedef enum {
 
 // What a main loop multiplies. The first three are the operands' dtype. The Hopper kernels take f32 as three planes of
 // bf16, which follow each other along K for each stage. A loop's form is 4 math + 2 (A is MN-major) + (B is MN-major).
-typedef enum { TL_MATH_BF16, TL_MATH_F16, TL_MATH_F32, TL_MATH_TF32 } tl_math;
+//
+// They take FP8 in pairs, as if it were bf16 and half as deep. It is always K-major, and those two bits say which
+// operands are e5m2.
+typedef enum {
+  TL_MATH_BF16,
+  TL_MATH_F16,
+  TL_MATH_F32,
+  TL_MATH_TF32,
+  TL_MATH_FP8,             // each stage's sums are scaled and added up in f32. Runs of 128 columns share B's scales
+  TL_MATH_FP8_BY_COLUMNS,  // the same, with scales for each column, which lie side by side
+  TL_MATH_FP8_FAST,        // of e4m3, with no scale that changes along K: the tensor cores do all the adding
+} tl_math;
 enum { TL_PLANES = 3 };
 
 // A kernel has a main loop for widths in these steps, and multiplies a tile at the next of them. Each loop costs the
 // build a third of a second, so steps are finest for the narrow tiles and the forms that models use most. `held` is the
 // strips of its accumulators times their columns.
-#define TL_WIDTH_STEP(held, form) \
-  ((form) == 2 || (form) > 4 ? 64 : (held) == 64 || ((held) == 128 && (form) % 4 == 0) ? 8 : (form) == 4 ? 32 : 16)
+#define TL_WIDTH_STEP(held, form)                                                                      \
+  ((form) >= 4 * TL_MATH_FP8                            ? ((held) == 64 && (form) % 8 == 0 ? 16 : 256) \
+   : (form) == 2 || (form) > 4                          ? 64                                           \
+   : (held) == 64 || ((held) == 128 && (form) % 4 == 0) ? 8                                            \
+   : (form) == 4                                        ? 32                                           \
+                                                        : 16)
+
+// A's or B's, as a main loop reads them: one for each 2^shift lines at each stage.
+typedef struct {
+  const float* data;
+  int32_t outer, inner, line, stage;  // strides
+  int32_t shift;
+} tl_stage_scales;
 
 // How an operand's part of a stage is loaded.
 typedef struct {
@@ -88,4 +110,5 @@ typedef struct {
   bool rehearses;      // the second warpgroup runs the first tile's chain too, which then touches no global memory
   bool reuses_stages;  // a block has only one tile, after which the slabs and partial sums take the stages' place
   tl_gemm_params common;
+  tl_stage_scales scales[2];
 } tl_hopper_params;

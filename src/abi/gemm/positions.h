@@ -22,8 +22,8 @@ TL_SHARED void tl_vet_position(const tl_vetting* v, tl_positions_use use, int pl
   const tl_indices* given = &v->lists[use].given;
   const int position = tl_position_within(&v->alarm, given, place, 0, v->lists[use].most);
   const bool is_last = place == v->lists[use].count - 1;
-  bool is_bad = use == TL_AS_OFFSETS &&
-                ((place == 0 ? position != 0 : position < given->at[place - 1]) || (is_last && position != v->lists[use].most));
+  bool is_bad = use == TL_AS_OFFSETS && ((place == 0 ? position != 0 : position < given->at[place - 1]) ||
+                                         (is_last && position != v->lists[use].most));
   for (int earlier = 0; use == TL_AS_ORDER && earlier < place; earlier++) is_bad |= given->at[earlier] == position;
   if (is_bad) tl_raise_alarm(&v->alarm, given);
   v->lists[use].copy[place] = position;

@@ -5,6 +5,7 @@
 #include "abi/gemm/product.h"
 #include "abi/map.h"
 #include "abi/program.h"
+#include "abi/quantize.h"
 
 // A layout's compressed rows.
 typedef struct {
@@ -17,7 +18,7 @@ typedef struct {
 typedef struct {
   tl_matrix x;
   int32_t outer, inner, m, n;
-  const int32_t* rows;  // the first and the end of those that count, or NULL for all
+  const int32_t* rows;         // the first and the end of those that count, or NULL for all
   tl_reference_layout layout;  // of whichever matrices are blocked
 } tl_running;
 
@@ -25,8 +26,11 @@ typedef struct {
   tl_running running;
   tl_matrix a, b;
   int32_t k;
-  const int32_t* terms;  // the first and the end of those that count, or NULL for all
+  const int32_t* terms;                         // the first and the end of those that count, or NULL for all
   const int32_t *gather_rows, *gather_columns;  // of a, or NULL
+  tl_scales scales[2];                          // of a and b, if they are FP8
+  tl_dtype formats[2];
+  bool fast;  // FP8 is summed by the tensor cores alone
   bool tf32;
   bool unsplit;      // the backend under test may add more than TL_MOST_TERMS in one accumulator
   bool values_only;  // nothing will read the slack, since no output is TL_EXPECTED, so the CPU need not work it out

@@ -100,6 +100,9 @@ TL_DEVICE void with_kind(int kind, F f) {
 
 // A kernel may have steps of its own, and copies in flight from its slabs. This stands for having neither.
 struct NoSteps {
+  template <class Acc>
+  static constexpr bool kQuantizes = false;
+
   TL_DEVICE void reclaim_slabs() const {}
 
   template <class Acc>
@@ -135,6 +138,9 @@ TL_DEVICE bool run_chain(const tl_program& chain, Acc& acc, Patch<Placement> pat
       own.reclaim_slabs();
       if constexpr (TL_DACT_KINDS != 0) {
         if (kind == TL_STEP_DACT) return store_gradient(acc, patch, &step), false;
+      }
+      if constexpr (Own::template kQuantizes<Acc> && selected(TL_STEP_KINDS, TL_STEP_QUANTIZE)) {
+        if (__builtin_expect(kind == TL_STEP_QUANTIZE, 0)) return own.quantize(acc, patch, &step), false;
       }
       run_slab_step(acc, patch, step, kind);
       if (shares) return true;

@@ -6,7 +6,7 @@
 
 constexpr int kInFlight = 8;
 
-extern "C" __global__ void __launch_bounds__(32 * TL_FOLDING_WARPS) fold(const __grid_constant__ tl_folding p) {
+extern "C" __global__ void __launch_bounds__(TL_FOLDING_WARPS * 32) fold(const __grid_constant__ tl_folding p) {
   __shared__ float2 of_warps[TL_FOLDING_WARPS][32];
   const int across = tl_ceil_div(p.lines, 32), batch = blockIdx.x / across, warp = warp_id(), lane = lane_id();
   const int outer = batch / p.inner, inner = batch % p.inner, line = min(blockIdx.x % across * 32 + lane, p.lines - 1);

@@ -5,7 +5,7 @@
 #include "abi/glue_geometry.h"
 #include "kernels/ptx/common.cuh"
 
-// The 16 bytes at an even address, not yet shifted.
+// The 16 bytes at any address, not yet shifted.
 struct Straddle {
   uint4 low, high;
   int shift;
@@ -31,13 +31,13 @@ struct Straddle {
   }
 };
 
-// Stores bytes [from, to) of a chunk, both even, at an aligned address.
+// Stores bytes [from, to) of a chunk at an aligned address.
 TL_DEVICE void store_chunk(char* address, uint4 chunk, int from, int to) {
   if (from == 0 && to == TL_COPY_CHUNK) return __stwb(reinterpret_cast<uint4*>(address), chunk);
   const uint32_t words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
 #pragma unroll
-  for (int i = 0; i < TL_COPY_CHUNK / 2; i++) {
-    if (from <= 2 * i && 2 * i < to) reinterpret_cast<uint16_t*>(address)[i] = words[i / 2] >> i % 2 * 16;
+  for (int i = 0; i < TL_COPY_CHUNK; i++) {
+    if (from <= i && i < to) address[i] = words[i / 4] >> i % 4 * 8;
   }
 }
 

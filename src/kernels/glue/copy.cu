@@ -135,6 +135,8 @@ TL_GLUE_KERNEL copy_rows(const __grid_constant__ tl_row_copy copy) {
   for (const RowChunk& chunk : chunks) store_chunk(chunk.destination, chunk.source.shifted(), chunk.from, chunk.to);
 }
 
+TL_GLUE_KERNEL copy_transposed_8(const __grid_constant__ tl_walk walk) { Transpose<uint8_t>(walk).run(); }
+
 TL_GLUE_KERNEL copy_transposed_16(const __grid_constant__ tl_walk walk) { Transpose<uint16_t>(walk).run(); }
 
 TL_GLUE_KERNEL copy_transposed_32(const __grid_constant__ tl_walk walk) { Transpose<uint32_t>(walk).run(); }

@@ -73,6 +73,14 @@ TL_DEVICE void grow_registers() {
   if constexpr (N == n && Dtype == dtype && !BMnMajor) TL_WGMMA_HELD_OF("k16.f32." types, ", 0", n, __VA_ARGS__); \
   if constexpr (N == n && Dtype == dtype && BMnMajor) TL_WGMMA_HELD_OF("k16.f32." types, ", 1", n, __VA_ARGS__);
 #define TL_WGMMA_HELD(...) TL_WGMMA_HELD_AS(TL_BF16, "bf16.bf16", __VA_ARGS__) TL_WGMMA_HELD_AS(TL_F16, "f16.f16", __VA_ARGS__)
+#define TL_WGMMA_FP8_AS(of_a, of_b, types, n, a_at, b_at, flag, ...)                                           \
+  if constexpr (N == n && A == of_a && B == of_b)                                                              \
+    asm volatile("{.reg .pred adds; setp.ne.b32 adds, %" #flag ", 0;\n"                                        \
+                 "wgmma.mma_async.sync.aligned.m64n" #n "k32.f32." types " " TL_ACCUMULATOR_NAMES(n)           \
+                 ", %" #a_at ", %" #b_at ", adds, 1, 1;}" : TL_ACCUMULATOR_OPERANDS(n) : "l"(a), "l"(b), "r"(adds));
+#define TL_WGMMA_FP8(...)                                                                                      \
+  TL_WGMMA_FP8_AS(TL_E4M3, TL_E4M3, "e4m3.e4m3", __VA_ARGS__) TL_WGMMA_FP8_AS(TL_E4M3, TL_E5M2, "e4m3.e5m2", __VA_ARGS__) \
+  TL_WGMMA_FP8_AS(TL_E5M2, TL_E4M3, "e5m2.e4m3", __VA_ARGS__) TL_WGMMA_FP8_AS(TL_E5M2, TL_E5M2, "e5m2.e5m2", __VA_ARGS__)
 // clang-format on
 
 // d = a (64 × 16) · b (16 × N), plus d unless `adds` is 0. Warp w of the group holds rows 16 w to 16 w + 15, in the
@@ -94,4 +102,11 @@ TL_DEVICE void wgmma_held(float* d, uint4 a, uint64_t b, int adds) {
 template <int N>
 TL_DEVICE void wgmma_held_tf32(float* d, uint4 a, uint64_t b, int adds) {
   TL_EACH_WGMMA_WIDTH(TL_WGMMA_HELD_TF32)
+}
+
+// The same as wgmma for FP8, which is 32 deep and only K-major. Its sums keep 14 bits.
+template <int N, int A, int B>
+TL_DEVICE void wgmma_fp8(float* d, uint64_t a, uint64_t b, int adds) {
+  static_assert(N % 8 == 0 && N >= 8 && N <= 256, "wgmma's widths are 8 to 256, in steps of 8");
+  TL_EACH_WGMMA_WIDTH(TL_WGMMA_FP8)
 }

@@ -2,6 +2,7 @@
 #include "kernels/ptx/common.cuh"
 #include "reference/chain.h"
 #include "reference/fold.h"
+#include "reference/fp8_product.h"
 #include "reference/product.h"
 
 #define TL_REFERENCE_KERNEL extern "C" __global__ __launch_bounds__(TL_REFERENCE_THREADS) void
@@ -52,6 +53,32 @@ TL_REFERENCE_KERNEL product_f64(const __grid_constant__ tl_reference_product p) 
   for (int i = 0; i < TL_PATCH_ROWS; i++, at.row++) {
     if (inside && i < rows) *tl_running_at(&p.running, at) = tl_dot_result(&p, dots[i], terms);
   }
+}
+
+// A thread takes an element. The spare factor spreads a column of them over the banks.
+extern "C" __global__ __launch_bounds__(TL_FP8_TILE* TL_FP8_TILE) void fp8_product_f64(
+    const __grid_constant__ tl_reference_product p) {
+  __shared__ tl_fp8_factor left[TL_FP8_TILE][TL_FP8_GROUP + 1], right[TL_FP8_TILE][TL_FP8_GROUP + 1];
+  const tl_running& r = p.running;
+  const uint32_t down = tl_patches(r.m, TL_FP8_TILE), across = tl_patches(r.n, TL_FP8_TILE),
+                 batch = blockIdx.x / down / across;
+  const int top = blockIdx.x % down * TL_FP8_TILE, first_col = blockIdx.x / down % across * TL_FP8_TILE;
+  const int i = threadIdx.x / TL_FP8_TILE, j = threadIdx.x % TL_FP8_TILE;
+  const tl_place at = {int(batch / r.inner), int(batch % r.inner), top + i, first_col + j};
+  const bool inside = at.row < r.m && at.col < r.n;
+  if (top + TL_FP8_TILE <= tl_first_row(&r) || top >= tl_end_row(&r)) return;
+  tl_fp8_dot dot = {};
+  for (int first = 0; first < p.k; first += TL_FP8_GROUP) {
+    for (int t = j; t < TL_FP8_GROUP; t += TL_FP8_TILE) {
+      left[i][t] = tl_left_fp8(&p, at, first + t);
+      right[i][t] = tl_right_fp8(&p, {at.outer, at.inner, 0, first_col + i}, first + t);
+    }
+    __syncthreads();
+    tl_add_group(&dot, left[i], right[j], p.fast);
+    if (inside && tl_ends_block(&p, first)) tl_end_block(&dot, &p, at, first);
+    __syncthreads();
+  }
+  if (inside) *tl_running_at(&r, at) = tl_fp8_result(&p, &dot);
 }
 
 static TL_DEVICE void run_step(const tl_reference_chain& c, bool maps) {

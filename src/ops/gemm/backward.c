@@ -132,19 +132,49 @@ static const tl_tensor* gradient_of_b(tl_request* r, const tl_tensor* grad, cons
 }
 
 static int grouped_gradients(tl_request* r, const tl_tensor* grad, const tl_tensor* a, const tl_tensor* b,
-                             tl_gemm_options o, tl_dtype dtype, const tl_tensor* gradients[2]) {
+                             tl_gemm_options o, tl_dtype da_dtype, const tl_tensor* gradients[2]) {
   tl_gemm_options crossed = o;  // groups of rows forward are groups along K for the weights, and the other way round
   crossed.m_offsets = o.k_offsets, crossed.k_offsets = o.m_offsets;
   if (o.m_offsets) {
+    o.dtype = tl_dtypes[da_dtype].name;
     gradients[0] = product(r, grad, turned(r, b), o);
   } else {
     const tl_dims dims = tl_dims_of(a);
     tl_gemm_options into = crossed;
-    into.out = turned(r, gradients[0] = tl_add_tensor(r, OP, &dims, dtype, a->device, NULL));
+    into.dtype = NULL, into.out = turned(r, gradients[0] = tl_add_tensor(r, OP, &dims, da_dtype, a->device, NULL));
     if (!into.out || !product(r, b, turned(r, grad), into)) return -1;
   }
   gradients[1] = gradients[0] ? product(r, turned(r, a), grad, crossed) : NULL;
   return 0;
+}
+
+// With that axis and the first exchanged.
+static const tl_tensor* exchanged(tl_request* r, const tl_tensor* t, int axis) {
+  if (!t || axis == 0) return t;
+  tl_tensor view = *t;
+  view.shape[0] = t->shape[axis], view.strides[0] = t->strides[axis];
+  view.shape[axis] = t->shape[0], view.strides[axis] = t->strides[0];
+  return tl_add_view(r, t, view);
+}
+
+static const tl_tensor* gathered(tl_request* r, const tl_tensor* a, int axis, const tl_positions* gather) {
+  if (tl_accept_positions(&(tl_call){.name = OP, .device = a->device}, TL_AS_GATHER, "gather", gather, a->shape[axis]))
+    return NULL;
+  if (tl_request_take(r, exchanged(r, a, axis), gather, NULL)) return NULL;
+  r->calls[r->call_count - 1].name = OP;
+  return exchanged(r, tl_take_result(r), axis);
+}
+
+// A line of a gets the sum of the gradients of its copies, rounded once.
+static const tl_tensor* scattered(tl_request* r, const tl_tensor* copies, const tl_tensor* a, int axis,
+                                  const tl_positions* gather, tl_dtype dtype) {
+  const tl_dims dims = tl_dims_of(a);
+  const tl_tensor* da = tl_add_tensor(r, OP, &dims, dtype, a->device, NULL);
+  if (!da || tl_request_fill(r, da, 0)) return NULL;
+  tl_take_result(r);
+  if (tl_request_index_add(r, exchanged(r, da, axis), gather, exchanged(r, copies, axis))) return NULL;
+  r->calls[r->call_count - 1].name = OP;
+  return tl_take_result(r), da;
 }
 
 int tl_request_gemm_backward(tl_request* r, const tl_tensor* grad, const tl_tensor* a, const tl_tensor* b,
@@ -159,14 +189,23 @@ int tl_request_gemm_backward(tl_request* r, const tl_tensor* grad, const tl_tens
                              .backend = given->backend,
                              .m_offsets = given->m_offsets,
                              .k_offsets = given->k_offsets};
-  TL_TRY(vet_shapes(grad, a, b, &o));
-  const tl_tensor* gradients[2] = {0};
+  const int axis = a->rank - (o.k_offsets ? 1 : 2);
+  if (given->gather && (grad->layout || a->layout || b->layout))
+    return tl_fail("%s: a sparse product takes no gather", OP);
+  const tl_tensor *left = given->gather ? gathered(r, a, axis, given->gather) : a, *gradients[2] = {0};
+  const tl_dtype da_dtype = given->gather && dtype != TL_F64 ? TL_F32 : dtype;
+  if (!left) return -1;
+  TL_TRY(vet_shapes(grad, left, b, &o));
   if (o.m_offsets || o.k_offsets) {
-    TL_TRY(grouped_gradients(r, grad, a, b, o, dtype, gradients));
+    TL_TRY(grouped_gradients(r, grad, left, b, o, da_dtype, gradients));
   } else {
-    gradients[1] = gradient_of_b(r, grad, a, b, o);
-    gradients[0] = gradients[1] ? gradient(r, grad, turned(r, b), a, o) : NULL;
+    tl_gemm_options for_a = o;
+    for_a.dtype = tl_dtypes[da_dtype].name;
+    gradients[1] = gradient_of_b(r, grad, left, b, o);
+    gradients[0] = gradients[1] ? gradient(r, grad, turned(r, b), left, for_a) : NULL;
   }
+  if (gradients[0] && gradients[1] && given->gather)
+    gradients[0] = scattered(r, gradients[0], a, axis, given->gather, dtype);
   if (!gradients[0] || !gradients[1]) return -1;
   tl_add_result(r, gradients[0]);
   tl_add_result(r, gradients[1]);

@@ -5,6 +5,7 @@
 #include "ops/chain.h"
 #include "ops/gemm/parts.h"
 #include "ops/layout/layout.h"
+#include "ops/scales.h"
 #include "ops/vet.h"
 
 typedef struct {
@@ -105,12 +106,17 @@ static bool is_group_bias(const tl_gemm_call* g, int input) {
   return false;
 }
 
+static bool is_scale(const tl_gemm_call* g, int input) {
+  return tl_is_fp8(g->dtype) && (input == g->scales[0].input || input == g->scales[1].input);
+}
+
 // A destination may be the very matrix that an earlier step has read. Any other overlap would depend on timing.
 static int refuse_overlaps(const binder* b, const char* name, const tl_tensor* t) {
   const tl_call* call = b->call;
   for (int i = 0; i < call->input_count; i++) {
     if (!tl_overlaps(t, call->inputs[i])) continue;
-    const char* other = i < call->gemm.factors          ? (i == 0 ? "a" : "b")
+    const char* other = is_scale(&call->gemm, i)        ? "a scale"
+                        : i < call->gemm.factors        ? (i == 0 ? "a" : "b")
                         : !tl_same(t, call->inputs[i])  ? "an operand of the chain, without being it"
                         : is_group_bias(&call->gemm, i) ? "the bias"
                                                         : NULL;
@@ -199,7 +205,8 @@ static int bind_reduction(const binder* b, tl_step step) {
     return tl_fail("%s: %s is along axis %d of %s; it must be one of the last two", b->op, step.name, step.axis,
                    tl_dims_text(b->dims).s);
   }
-  const tl_dims dims = axis == -1 ? tl_leading(b->dims, 1) : tl_extended(g->batch, tl_from_end(&b->dims, 0));
+  const tl_dims batch = g->shape == TL_SHAPE_M_GROUPS ? g->batch : tl_leading(b->dims, 2);
+  const tl_dims dims = axis == -1 ? tl_leading(b->dims, 1) : tl_extended(batch, tl_from_end(&b->dims, 0));
   step.which += axis == -2 ? TL_DOWN : 0;
   tl_bound_step* bound = add_step(b, step);
   bound->output = (int8_t)call->output_count++, bound->per_batch = true;
@@ -218,10 +225,23 @@ static int drop_result(const binder* b, const tl_gemm_options* o) {
   return call->output_count--, 0;
 }
 
+// The scales come last among the results, and the store that follows takes q.
+static int quantize_result(const binder* b, const tl_gemm_options* o, const tl_step* step) {
+  tl_call* call = b->call;
+  const tl_dims dims = tl_scale_dims(b->dims, TL_PER_RUN);
+  if (o->out || o->dtype)
+    return tl_fail("%s: the chain quantizes its result, so there is no use for out or dtype", b->op);
+  if (call->gemm.shape == TL_SHAPE_SAMPLED) return tl_fail("%s: a sparse result cannot be quantized", b->op);
+  add_step(b, *step)->output = (int8_t)call->output_count;
+  if (!(call->outputs[call->output_count++] = tl_add_tensor(b->request, b->op, &dims, TL_F32, call->device, NULL)))
+    return -1;
+  return bind_store(b, "q", (tl_step){.kind = TL_STEP_STORE, .dtype = step->dtype}, TL_E4M3, 0);
+}
+
 static int bind_step(binder* b, const tl_step* step) {
   if (step->kind == TL_STEP_REDUCE) return bind_reduction(b, *step);
   if (step->kind == TL_STEP_STORE)
-    return bind_store(b, "keep's tensor", *step, b->call->gemm.dtype, b->call->output_count);
+    return bind_store(b, "keep's tensor", *step, tl_usual_result(b->call->gemm.dtype), b->call->output_count);
   tl_bound_step* bound = add_step(b, *step);
   if (step->kind == TL_STEP_DACT) return bind_dact(b, step, bound);
   if (step->kind == TL_STEP_MAP) return bind_arguments(b, step);
@@ -247,18 +267,19 @@ static int store_result(const binder* b, const tl_gemm_options* o, tl_step store
     TL_TRY(refuse_overlaps(b, "out", o->out));
     TL_TRY(bind_operand(b, "out", o->out, &b->dims, add_step(b, (tl_step){.kind = TL_STEP_ADD, .a = 1})));
   }
-  return bind_store(b, "out", store, b->call->gemm.dtype, 0);
+  return bind_store(b, "out", store, tl_usual_result(b->call->gemm.dtype), 0);
 }
 
 int tl_bind_chain(tl_request* r, tl_call* call, tl_dims dims, const tl_gemm_options* o) {
   binder b = {r, call, call->name, dims};
   const int length = o->epilogue ? o->epilogue->length : 0;
-  const bool drops = length > 0 && o->epilogue->steps[length - 1].kind == TL_STEP_DROP;
+  const tl_step* last = length > 0 ? &o->epilogue->steps[length - 1] : NULL;
+  const bool drops = last && last->kind == TL_STEP_DROP, quantizes = last && last->kind == TL_STEP_QUANTIZE;
   tl_step store;
   TL_TRY(read_last_store(b.op, o, &store));
   call->output_count = 1;  // the first is filled in last
-  for (int i = 0; i < length - drops; i++) TL_TRY(bind_step(&b, &o->epilogue->steps[i]));
-  TL_TRY(drops ? drop_result(&b, o) : store_result(&b, o, store));
+  for (int i = 0; i < length - (drops || quantizes); i++) TL_TRY(bind_step(&b, &o->epilogue->steps[i]));
+  TL_TRY(drops ? drop_result(&b, o) : quantizes ? quantize_result(&b, o, last) : store_result(&b, o, store));
   for (int i = 0; i < call->output_count; i++) tl_add_result(r, call->outputs[i]);
   return 0;
 }

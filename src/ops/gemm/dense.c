@@ -9,14 +9,22 @@ static int refuse(const tl_call* call, const tl_tensor* a, const tl_tensor* b, t
   return tl_fail("%s: a is %s and b is %s; %s", call->name, tl_shape_text(a).s, tl_shape_text(b).s, why.s);
 }
 
-int tl_take_positions(tl_call* call, tl_positions_use use, const char* name, const tl_positions* p, int64_t bound) {
-  if (!p->unseen) {
-    return (use == TL_AS_OFFSETS ? tl_vet_offsets : use == TL_AS_GATHER ? tl_vet_gather : tl_vet_order)(call->name, name, p, bound);
+int tl_accept_positions(tl_call* call, tl_positions_use use, const char* name, const tl_positions* p, int64_t bound) {
+  if (p->tensor && (p->tensor->rank != 1 || tl_is_float(p->tensor->dtype))) {
+    return tl_fail("%s: %s must be i32 or i64 with one axis, got %s %s", call->name, name, tl_dtype_name(p->tensor),
+                   tl_shape_text(p->tensor).s);
   }
-  const bool fits = use == TL_AS_OFFSETS ? p->count > 0 : use == TL_AS_GATHER ? bound > 0 || p->count == 0 : p->count == bound;
-  if (p->tensor->rank != 1 || !fits) {
-    return tl_fail("%s: %s has the shape %s; it must have one axis, and suit %lld %s", call->name, name,
-                   tl_shape_text(p->tensor).s, (long long)bound, use == TL_AS_ORDER ? "batches" : "rows");
+  if (!p->unseen) {
+    return (use == TL_AS_OFFSETS  ? tl_vet_offsets
+            : use == TL_AS_GATHER ? tl_vet_gather
+                                  : tl_vet_order)(call->name, name, p, bound);
+  }
+  const bool fits = use == TL_AS_OFFSETS  ? p->count > 0
+                    : use == TL_AS_GATHER ? bound > 0 || p->count == 0
+                                          : p->count == bound;
+  if (!fits || p->count > INT32_MAX) {
+    return tl_fail("%s: %s has %lld positions, which cannot do for %lld %s", call->name, name, (long long)p->count,
+                   (long long)bound, use == TL_AS_ORDER ? "batches" : "rows");
   }
   tl_bound_positions binding;
   TL_TRY(tl_bind_positions(call, name, p, &binding));
@@ -34,7 +42,7 @@ static int row_groups(tl_call* call, const tl_tensor* a, const tl_tensor* b, con
   tl_gemm_call* g = &call->gemm;
   if (a->rank != 2 || b->rank != 3)
     return refuse(call, a, b, tl_format("with m_offsets they must be (R, K) and (L, K, N)"));
-  TL_TRY(tl_take_positions(call, TL_AS_OFFSETS, "m_offsets", offsets, g->m));
+  TL_TRY(tl_accept_positions(call, TL_AS_OFFSETS, "m_offsets", offsets, g->m));
   const long long groups = b->shape[0], given = offsets->count;
   if (given != groups + 1) {
     return refuse(call, a, b, tl_format("%lld groups need %lld m_offsets, got %lld", groups, groups + 1, given));
@@ -47,7 +55,7 @@ static int depth_groups(tl_call* call, const tl_tensor* a, const tl_tensor* b, c
   tl_gemm_call* g = &call->gemm;
   if (a->rank != 2 || b->rank != 2)
     return refuse(call, a, b, tl_format("with k_offsets they must be (M, R) and (R, N)"));
-  TL_TRY(tl_take_positions(call, TL_AS_OFFSETS, "k_offsets", offsets, g->k));
+  TL_TRY(tl_accept_positions(call, TL_AS_OFFSETS, "k_offsets", offsets, g->k));
   g->shape = TL_SHAPE_K_GROUPS, g->offsets = offsets, g->batch = (tl_dims){1, {offsets->count - 1}};
   return 0;
 }
@@ -57,7 +65,7 @@ static int gather(tl_call* call, const tl_tensor* a, const tl_tensor* b, const t
   tl_gemm_call* g = &call->gemm;
   int64_t* size = o->k_offsets ? &g->k : &g->m;
   if (*size > MOST_GATHERED) return refuse(call, a, b, tl_format("gather picks from at most 2^30 rows or columns"));
-  TL_TRY(tl_take_positions(call, TL_AS_GATHER, "gather", o->gather, *size));
+  TL_TRY(tl_accept_positions(call, TL_AS_GATHER, "gather", o->gather, *size));
   g->gather = o->gather, g->gathered_lines = *size, *size = o->gather->count;
   return 0;
 }

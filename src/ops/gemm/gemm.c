@@ -4,6 +4,7 @@
 #include "ops/gemm/parts.h"
 #include "ops/layout/layout.h"
 #include "ops/positions.h"
+#include "ops/scales.h"
 #include "ops/vet.h"
 
 static const int64_t MOST_SIZE = 1 << 30;  // kernels count rows, columns and batches in 32 bits
@@ -16,13 +17,27 @@ static tl_call* start(tl_request* r, const char* op, const tl_tensor* first) {
   return call;
 }
 
-static int start_product(tl_request* r, const char* op, const tl_tensor* a, const tl_tensor* b,
-                         const tl_gemm_options* o, tl_call** started) {
-  TL_TRY(tl_vet_float(op, "a", a));
-  TL_TRY(tl_vet_float(op, "b", b));
+static int vet_dtypes(const char* op, const tl_tensor* a, const tl_tensor* b, const tl_gemm_options* o) {
+  TL_TRY(tl_vet_operand(op, "a", a));
+  TL_TRY(tl_vet_operand(op, "b", b));
+  if (tl_is_fp8(a->dtype) && tl_is_fp8(b->dtype)) {
+    if (!o->k_offsets && !o->layout && !a->layout && !b->layout) return 0;
+    return tl_fail("%s: a product of FP8 takes no %s; T.dequantize its operands", op,
+                   o->k_offsets ? "k_offsets" : "layout");
+  }
+  if (!tl_is_fp8(a->dtype)) TL_TRY(tl_vet_float(op, "a", a));
+  if (!tl_is_fp8(b->dtype)) TL_TRY(tl_vet_float(op, "b", b));
   if (a->dtype != b->dtype) {
     return tl_fail("%s: a is %s and b is %s; they must have one dtype", op, tl_dtype_name(a), tl_dtype_name(b));
   }
+  if (!o->a_scale && !o->b_scale) return 0;
+  return tl_fail("%s: a_scale and b_scale are for FP8, and the operands are %s; use :mul in a chain", op,
+                 tl_dtype_name(a));
+}
+
+static int start_product(tl_request* r, const char* op, const tl_tensor* a, const tl_tensor* b,
+                         const tl_gemm_options* o, tl_call** started) {
+  TL_TRY(vet_dtypes(op, a, b, o));
   if (a->device != b->device) {
     return tl_fail("%s: a is on the %s and b on the %s", op, tl_device_name(a->device), tl_device_name(b->device));
   }
@@ -31,7 +46,10 @@ static int start_product(tl_request* r, const char* op, const tl_tensor* a, cons
   tl_call* call = *started = start(r, op, a);
   tl_add_input(call, b);
   call->gemm.factors = 2, call->gemm.tf32 = precision == 0 && a->dtype == TL_F32;
-  return 0;
+  call->gemm.b_dtype = b->dtype, call->gemm.fast = precision == 1;
+  if (!tl_is_fp8(a->dtype)) return 0;
+  TL_TRY(tl_bind_scales(call, "a_scale", o->a_scale, a, -1, &call->gemm.scales[0]));
+  return tl_bind_scales(call, "b_scale", o->b_scale, b, -2, &call->gemm.scales[1]);
 }
 
 static int finish(tl_request* r, tl_call* call, tl_dims dims, const tl_gemm_options* o) {
@@ -53,7 +71,8 @@ static int request_product(tl_request* r, const tl_tensor* a, const tl_tensor* b
   const bool sparse = o->layout || a->layout || b->layout;
   TL_TRY((sparse ? tl_size_sparse_product : tl_size_dense_product)(call, a, b, o, &dims));
   call->gemm.order = o->batch_order;
-  if (o->batch_order) TL_TRY(tl_take_positions(call, TL_AS_ORDER, "batch_order", o->batch_order, tl_dims_count(&call->gemm.batch)));
+  if (o->batch_order)
+    TL_TRY(tl_accept_positions(call, TL_AS_ORDER, "batch_order", o->batch_order, tl_dims_count(&call->gemm.batch)));
   return finish(r, call, dims, o);
 }
 
@@ -101,6 +120,7 @@ int tl_request_gemm_symmetric(tl_request* r, const tl_tensor* a, const tl_tensor
   const tl_gemm_options o = {given->epilogue,  given->out,     given->dtype,
                              given->precision, given->backend, .config = given->config};
   TL_TRY(tl_vet_dense(OP, "a", a));
+  TL_TRY(tl_vet_float(OP, "a", a));
   if (o.epilogue) TL_TRY(tl_vet_chain(OP, o.epilogue));
   if (a->rank < 2) return tl_fail("%s: a is %s; it needs at least two axes", OP, tl_shape_text(a).s);
   if (!b) b = tl_add_view(r, a, tl_swapped_view(a));

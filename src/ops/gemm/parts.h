@@ -5,7 +5,7 @@
 #include "ops/request.h"
 
 // Validates positions against `bound` rows or batches, or if the host has not seen them, makes their tensor an input.
-int tl_take_positions(tl_call* call, tl_positions_use use, const char* name, const tl_positions* p, int64_t bound);
+int tl_accept_positions(tl_call* call, tl_positions_use use, const char* name, const tl_positions* p, int64_t bound);
 
 // Fill in the call's sizes, its positions or layout, and its FLOPs, and give the shape of the product.
 int tl_size_dense_product(tl_call* call, const tl_tensor* a, const tl_tensor* b, const tl_gemm_options* o,

@@ -1,6 +1,7 @@
 // The ways to run a problem, and the parts that they share.
 #pragma once
 
+#include "abi/cublas.h"
 #include "abi/gemm/folds.h"
 #include "abi/gemm/params.h"
 #include "plan/gemm/config.h"
@@ -57,7 +58,7 @@ int tl_size_grid(const tl_card* card, const tl_gemm_params* params, int blocks_a
 // Gives the stages, the slabs and the staged rows their places, once the size of a stage is known.
 void tl_divide_shared_memory(tl_hopper_params* p, const tl_hopper_kernel* kernel, const tl_launch* launch);
 
-// `p->common` has been prepared, and the rest is zero.
+// `p->common` has been prepared, and the rest is zero but for the form and the scales of FP8.
 int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p, const tl_gemm_config* c);
 
 // ---- cuBLASLt
@@ -78,6 +79,10 @@ typedef struct {
 
 tl_fusion tl_fuse(const tl_problem* p, bool plain);
 bool tl_is_row_major(const tl_matrix* m, int64_t rows, int64_t cols);
+
+// Why it cannot take an FP8 call, or NULL; and the operands and scales of one that it can.
+const char* tl_why_not_cublas_fp8(const tl_call* call, const tl_card* card);
+int tl_arrange_cublas_fp8(tl_plan* plan, tl_problem* p, tl_cublas_gemm* g);
 
 // ---- The reference
 

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "plan/gemm/fp8.h"
+
 enum { MOST_LISTED = 200, MOST_VARIED = 4, FIXED_WIDTH = 128 };
 
 static const char* const SCHEDULERS[] = {"static", "dynamic", "none", NULL};
@@ -74,6 +76,7 @@ const char* tl_broken_rule(const tl_gemm_traits* t, const tl_gemm_config* c) {
     return "tile_n must be a multiple of 64 with a layout, of 16 with symmetry, and of 16, 32 or 64 with one, two or "
            "more gates";
   }
+  if (t->fp8) return tl_broken_fp8_rule(t, c);
   return t->block ? broken_by_sparsity(t, c) : NULL;
 }
 

@@ -21,8 +21,11 @@ typedef struct {
   tl_dtype dtype, out_dtype;
   int32_t block, nnz, heads, bands, band_stages, pieces[TL_WIDTHS];  // of the layout; the block is 0 if there is none
   bool tf32, a_by_rows, b_by_rows, gather, gated, dact, sparse_b, reordered, batch_invariant;
+  bool fp8, fast, is_e5m2[2];  // FP8 counts as half as much bf16
+  int8_t scalings[2];          // of a and b, in the bits of fp8.h
+  bool quantizes;
   bool reduces[2];  // along the result's rows; along its columns
-  bool expanded;  // the kernels multiply a dense copy of the sparse operand, so the shape is dense
+  bool expanded;    // the kernels multiply a dense copy of the sparse operand, so the shape is dense
 } tl_gemm_traits;
 
 extern const tl_configurer tl_gemm_configurer;

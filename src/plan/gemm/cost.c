@@ -3,9 +3,12 @@
 #include <math.h>
 
 #include "core/dtype.h"
-#include "plan/gemm/config.h"
+#include "plan/gemm/fp8.h"
 
 static const double LINE_KIB = 128. / 1024;
+
+// Cycles that an FP8 loop leaves between a warpgroup's wgmmas to scale their sums: for each pass, and for each column.
+static const double SCALING_WAIT = 130, SCALING_A_COLUMN = 0.8;
 
 // A config on a product.
 typedef struct {
@@ -18,6 +21,7 @@ typedef struct {
   double math_cycles, operand_cycles;  // a stage's, for each strip
   double loaded_kib, asked_kib;        // a stage's: what a block receives, and what it asks of L2
   double boxes, ring;                  // of a stage's busier loader; the stages that shared memory holds
+  double scaling_cycles;               // a stage's
   double copying;                      // the time of the launches that prepare the operands
 } model;
 
@@ -71,7 +75,12 @@ static void describe_stage(model* m, int splits) {
   const tl_gemm_config* c = m->c;
   const tl_math math = tl_math_of(t->dtype, t->tf32);
   const int orders = orders_of(m, math), a_mn = orders / 2, b_mn = orders % 2;
-  const tl_stage stage = tl_stage_of(c, tl_form_of(math, a_mn, b_mn), (int64_t)m->rows);
+  const int form = t->fp8 ? tl_fp8_form_of(t, c) : tl_form_of(math, a_mn, b_mn);
+  const tl_stage stage = tl_stage_of(c, form, (int64_t)m->rows);
+  if (t->fp8 && form / 4 != TL_MATH_FP8_FAST) {
+    const double passes = stage.width > 128 ? 2 : 1, each = form / 4 == TL_MATH_FP8_BY_COLUMNS ? 4 : 1;
+    m->scaling_cycles = passes * SCALING_WAIT + each * stage.width * SCALING_A_COLUMN;
+  }
   const double slots = tl_slots_a_stage(math), wgmmas = 4 * (math == TL_MATH_F32 ? 6 * m->w->planes : slots);
   const double straddling = m->w->straddling, along_k = t->k % TL_STAGE_K ? straddling : 1;
   double shares[2];
@@ -107,7 +116,9 @@ static model model_of(const tl_cost_weights* w, const tl_gemm_traits* t, const t
 static double stage_math(const model* m) {
   const tl_cost_weights* w = m->w;
   const double strip = w->cycle * blend(m->math_cycles, m->operand_cycles * w->operand_cycles, w->operand_blend);
-  const double time = blend(m->strips * strip, w->issue + w->own_cycles * m->own_strips * strip, w->issue_blend);
+  const double own =
+      m->scaling_cycles ? strip + w->cycle * m->scaling_cycles : w->issue + w->own_cycles * m->own_strips * strip;
+  const double time = blend(m->strips * strip, own, w->issue_blend);
   return time *
          (1 + w->cluster_toll * (m->sharers - 1) + (m->c->cluster_m > 1 && m->c->cluster_n > 1) * w->square_toll) *
          (m->c->light && tl_can_be_light(m->c) ? w->light_math : 1);
@@ -203,7 +214,10 @@ static double end_time(const model* m, const tl_split* split, double blocks) {
                *w = m->w->merges[split->merge];
   const double chain = chain_time(m, split->share ? lesser(split->share, m->cols) : m->cols);
   const double merging = split->splits > 1 ? w[0] + w[1] * split->splits + (w[2] + w[3] * blocks) * sums_kib : 0;
-  return merging + has_steps(m) * m->w->steps + chain + m->w->drain * sums_kib / 2 * blocks / split->splits;
+  const bool quantizes_apart = m->t->quantizes && !tl_quantizes_in_kernel(m->t, m->c, split->splits);
+  const double result_kib = (double)m->t->m * (m->t->n >> m->t->gates) * sizeof(float) / 1024;
+  return (quantizes_apart ? m->w->start + result_kib * m->w->copy : 0) + merging + has_steps(m) * m->w->steps + chain +
+         m->w->drain * sums_kib / 2 * blocks / split->splits;
 }
 
 double tl_estimate_cost(const tl_gemm_traits* t, const tl_gemm_config* c, const tl_gemm_work* work,

@@ -1,6 +1,7 @@
 // The cublas backend: cuBLASLt with as much of the chain as it can fuse, and our own pass for the rest.
 #include "abi/cublas.h"
 
+#include "core/dtype.h"
 #include "ops/positions.h"
 #include "plan/gemm/backends.h"
 #include "plan/glue.h"
@@ -19,7 +20,7 @@ static int64_t stride_along_groups(const tl_problem* p, const tl_matrix* m) {
 
 static void narrow_to_group(tl_problem* p, int group) {
   const int64_t from = p->offsets->at[group], size = p->offsets->at[group + 1] - from;
-  tl_matrix* matrices[2 + TL_MAX_STEPS];
+  tl_matrix* matrices[TL_MOST_MATRICES];
   for (int i = 0, count = tl_list_matrices(p, matrices); i < count; i++) {
     *matrices[i] = tl_moved(*matrices[i], group * matrices[i]->inner + from * stride_along_groups(p, matrices[i]));
   }
@@ -46,7 +47,7 @@ static void even_groups_as_batch(tl_problem* p) {
   int32_t* size = of_rows ? &p->m : &p->k;
   if (!p->offsets || p->offsets->longest * p->inner != *size) return;
   *size = (int32_t)p->offsets->longest;
-  tl_matrix* matrices[2 + TL_MAX_STEPS];
+  tl_matrix* matrices[TL_MOST_MATRICES];
   for (int i = 0, count = tl_list_matrices(p, matrices); i < count; i++) {
     matrices[i]->inner += *size * stride_along_groups(p, matrices[i]);
   }
@@ -55,7 +56,7 @@ static void even_groups_as_batch(tl_problem* p) {
 
 // Batches that share b, and whose rows follow on, are one taller product.
 static void batches_as_rows(tl_problem* p) {
-  tl_matrix* matrices[2 + TL_MAX_STEPS];
+  tl_matrix* matrices[TL_MOST_MATRICES];
   for (int i = 0, count = tl_list_matrices(p, matrices); i < count; i++) {
     if (matrices[i]->inner != (matrices[i] == &p->b ? 0 : p->m * matrices[i]->row)) return;
   }
@@ -83,6 +84,7 @@ static int plan_group(const tl_errand* errand, tl_problem* p) {
   const tl_matrix *d = tl_result_of(p), *c = j->fused.addend >= 0 ? &steps[j->fused.addend].operand : d;
   tl_cublas_gemm g = j->shared;
   g.batches = p->inner;
+  if (tl_is_fp8(p->a.dtype)) TL_TRY(tl_arrange_cublas_fp8(errand->plan, p, &g));
   for (int outer = 0; outer < p->outer; outer++) {
     g.operands[TL_CUBLAS_A] = as_lines(&p->a, outer, p->m, p->k),
     g.operands[TL_CUBLAS_B] = as_lines(&p->b, outer, p->k, p->n);
@@ -126,11 +128,13 @@ int tl_plan_cublas(const tl_errand* errand, tl_problem* p) {
   job j = {*errand, .fused = tl_fuse(p, c->plain)};
   tl_problem rest;
   plan->suggestion = c->suggestion, j.shared.tf32 = p->tf32, j.shared.activation = j.fused.activation;
-  if (!j.fused.whole) tl_cut_problem(plan, p, j.fused.count, p->a.dtype, &rest);
+  if (!j.fused.whole) tl_cut_problem(plan, p, j.fused.count, tl_usual_result(p->a.dtype), &rest);
   even_groups_as_batch(p);
   if (!j.fused.turned) batches_as_rows(p);
-  TL_TRY(make_usable(plan, p, &p->a, p->m, p->k));
-  TL_TRY(make_usable(plan, p, &p->b, p->k, p->n));
+  if (!tl_is_fp8(p->a.dtype)) {
+    TL_TRY(make_usable(plan, p, &p->a, p->m, p->k));
+    TL_TRY(make_usable(plan, p, &p->b, p->k, p->n));
+  }
   TL_TRY(describe_scalars(plan, p, &j));
   TL_TRY(each_group(p, plan_group, &j.errand));
   return j.fused.whole ? 0 : tl_plan_pass(plan, &rest);

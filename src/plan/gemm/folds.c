@@ -19,7 +19,8 @@ static tl_folding divert_down(tl_plan* plan, const tl_schedule* s, int width, tl
   const tl_matrix result = step->operand;
   step->operand = tl_matrix_of(&t, false, false);
   if (grouped) step->operand.inner = step->operand.row;
-  return (tl_folding){step->which - TL_DOWN, step->operand, result, s->inner, width, count, grouped ? s->offsets : NULL};
+  return (tl_folding){step->which - TL_DOWN,      step->operand, result, s->inner, width, count,
+                      grouped ? s->offsets : NULL};
 }
 
 static tl_folding divert_across(tl_plan* plan, const tl_schedule* s, int patch_cols, tl_instruction* step) {

@@ -1,6 +1,7 @@
 // How much of a chain cuBLASLt can run itself: a scalar's mul, a matrix's add and a bias, and then relu or gelu_tanh,
 // the second with its input kept.
 #include "abi/cublas.h"
+#include "core/dtype.h"
 #include "plan/gemm/backends.h"
 
 bool tl_is_row_major(const tl_matrix* m, int64_t rows, int64_t cols) {
@@ -46,8 +47,8 @@ static tl_fusion whole_chain(tl_problem* p, bool plain) {
   tl_fusion fused = longest_start(p, result->dtype, plain);
   const bool has_epilogue = fused.bias >= 0 || fused.activation != TL_CUBLAS_LINEAR;
   fused.whole = fused.count == p->program.length - 1 && p->shape != TL_SHAPE_TRIANGLE &&
- p->program.steps[fused.count].kind == TL_STEP_STORE && tl_is_row_major(result, p->m, p->n) &&
-                (result->dtype == p->a.dtype || (result->dtype == TL_F32 && !has_epilogue));
+                p->program.steps[fused.count].kind == TL_STEP_STORE && tl_is_row_major(result, p->m, p->n) &&
+                (result->dtype == tl_usual_result(p->a.dtype) || (result->dtype == TL_F32 && !has_epilogue));
   return fused;
 }
 
@@ -58,5 +59,6 @@ tl_fusion tl_fuse(const tl_problem* p, bool plain) {
   tl_transpose_problem(&either_way);
   fused = whole_chain(&either_way, plain), fused.turned = true;
   const bool groups_misalign_it = p->offsets && (fused.bias >= 0 || fused.kept >= 0);
-  return fused.whole && !groups_misalign_it ? fused : longest_start(p, p->a.dtype, plain);
+  const bool misaligns = groups_misalign_it || (tl_is_fp8(p->a.dtype) && p->m % 16);
+  return fused.whole && !misaligns ? fused : longest_start(p, tl_usual_result(p->a.dtype), plain);
 }

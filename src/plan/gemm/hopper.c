@@ -60,7 +60,8 @@ static tl_result_form result_form(const tl_product* gemm, const tl_matrix* m) {
   int gates = 0;
   for (int i = 0; i < gemm->chain.length; i++) {
     gates += tl_is_gate(gemm->chain.steps[i].kind);
-    if (gemm->chain.steps[i].kind == TL_STEP_DACT) return TL_RESULT_SLOW;
+    if (gemm->chain.steps[i].kind == TL_STEP_DACT || gemm->chain.steps[i].kind == TL_STEP_QUANTIZE)
+      return TL_RESULT_SLOW;
   }
   if (gemm->chain.steps[gemm->chain.length - 1].kind != TL_STEP_STORE) return TL_RESULT_SLOW;
   if (!m->aligned || m->blocked) return TL_RESULT_SLOW;
@@ -145,7 +146,7 @@ static tl_feed feed_of(const tl_hopper_params* p, const tl_operand* o, int lines
 static void describe_stage(tl_hopper_params* p, const tl_gemm_config* c) {
   const tl_product* gemm = &p->common.gemm;
   const tl_operand* a = &gemm->a;
-  p->form = tl_form_of_product(gemm);
+  if (!p->form) p->form = tl_form_of_product(gemm);
   p->slots_a_stage = tl_slots_a_stage(p->form / 4), p->slot_k = gemm->tf32 ? TL_STAGE_K / 2 : TL_STAGE_K;
   p->gathers = a->source == TL_SOURCE_GATHERED || (a->source == TL_SOURCE_BLOCKS && a->width < LINE_ELEMENTS);
   const tl_stage stage = tl_stage_of(c, p->form, a->source == TL_SOURCE_DENSE ? gemm->schedule.m : c->tile_m);

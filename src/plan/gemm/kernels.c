@@ -1,6 +1,7 @@
 // The hopper and portable backends, and the two kernels that run a chain without multiplying.
 #include "abi/gemm/schedule.h"
 #include "plan/gemm/backends.h"
+#include "plan/gemm/fp8.h"
 
 enum { MOST_GATES = 3 };  // one more would leave the narrowest patch less than 16 bytes wide
 
@@ -91,6 +92,7 @@ static int multiply(tl_plan* plan, tl_problem* p, tl_backend backend, const tl_g
   tl_hopper_params hopper = {0};  // the portable kernel takes only what they have in common
   tl_product* product = &hopper.common.gemm;
   const tl_work_list* list = NULL;
+  if (tl_is_fp8(p->a.dtype)) TL_TRY(tl_adapt_fp8(plan, p, &hopper));
   product->dtype = p->a.dtype, product->tf32 = p->tf32, product->counter = plan->places.counters;
   product->gather = p->placed.gather;
   TL_TRY(tl_describe_operands(plan, p, backend, c, product));
@@ -100,7 +102,8 @@ static int multiply(tl_plan* plan, tl_problem* p, tl_backend backend, const tl_g
     product->partials = tl_plan_temporary(plan, TL_F32, (tl_dims){3, {partials, c->tile_m, c->tile_n}}).data;
   const bool merges = partials > 0 && product->schedule.merge == TL_MERGE_PASS;
   tl_folds folds;
-  tl_divert_folds(plan, &p->program, &product->schedule, backend == TL_HOPPER && !merges ? c->tile_n : TL_PASS_COLS, &folds);
+  tl_divert_folds(plan, &p->program, &product->schedule, backend == TL_HOPPER && !merges ? c->tile_n : TL_PASS_COLS,
+                  &folds);
   TL_TRY(tl_prepare_params(&hopper.common, p));
   TL_TRY(backend == TL_HOPPER ? tl_plan_hopper(plan, p, &hopper, c) : plan_portable(plan, p, &hopper.common));
   if (merges) TL_TRY(plan_merge(plan, p, &hopper.common, list));

@@ -7,7 +7,9 @@
 #include "ops/request.h"
 #include "ops/vet.h"
 #include "plan/gemm/backends.h"
+#include "plan/gemm/fp8.h"
 #include "plan/glue.h"
+#include "plan/quantize.h"
 
 enum { MOST_F32_TERMS = 1 << 28 };  // so that the planes' positions fit 32 bits
 
@@ -19,6 +21,7 @@ static const char* refusal(const tl_call* call, const tl_card* card, tl_backend 
   if (backend == TL_CUBLAS && g->gather) return "it cannot gather";
   if (backend == TL_CUBLAS && g->offsets && g->offsets->unseen) return "the host must have seen its offsets";
   if (backend == TL_CUBLAS && call->batch_invariant) return "it cannot be batch_invariant";
+  if (backend == TL_CUBLAS && tl_is_fp8(g->dtype)) return tl_why_not_cublas_fp8(call, card);
   if (backend != TL_HOPPER) return NULL;
   if (tl_why_not_hopper(card)) return tl_why_not_hopper(card);
   const bool is_plain = !g->gather && !call->layout && g->shape != TL_SHAPE_K_GROUPS && g->k <= MOST_F32_TERMS;
@@ -61,6 +64,26 @@ static int plan_batches(tl_plan* plan, const tl_call* call, const tl_choice* cho
   return 0;
 }
 
+// The portable kernels have no FP8, and multiply copies in f32. The others read scales of that dtype.
+static int adapt_fp8(tl_plan* plan, tl_call* call, tl_backend backend, tl_tensor copies[TL_MAX_INPUTS]) {
+  tl_gemm_call* g = &call->gemm;
+  for (int i = 0; i < 2; i++) {
+    const int place = g->scales[i].input;
+    const tl_tensor* scales = place >= 0 ? call->inputs[place] : NULL;
+    if (backend == TL_PORTABLE) {
+      copies[i] = tl_plan_temporary(plan, TL_F32, tl_dims_of(call->inputs[i]));
+      TL_TRY(tl_plan_dequantize(plan, call->inputs[i], scales, g->scales[i].shifts, &copies[i], false));
+      call->inputs[i] = &copies[i], g->dtype = g->b_dtype = TL_F32;
+    } else if (scales && scales->dtype != TL_F32) {
+      tl_tensor distinct = *scales;  // the config goes by which axes they differ along
+      for (int axis = 0; axis < distinct.rank; axis++) distinct.shape[axis] = scales->strides[axis] ? scales->shape[axis] : 1;
+      TL_TRY(tl_plan_clone(plan, &distinct, TL_F32, &copies[place]));
+      call->inputs[place] = &copies[place];
+    }
+  }
+  return 0;
+}
+
 // Chains run in f32, so kernels read f64 operands from a rounded copy.
 static int plan_adapted(tl_plan* plan, const tl_call* given, const tl_choice* choice) {
   tl_call call = *given;
@@ -68,6 +91,7 @@ static int plan_adapted(tl_plan* plan, const tl_call* given, const tl_choice* ch
   bool expands = false;
   TL_TRY(tl_should_expand(&call, &expands));
   if (expands) TL_TRY(expand(plan, &call, &copies[call.gemm.sparse_b]));
+  if (tl_is_fp8(call.gemm.dtype)) TL_TRY(adapt_fp8(plan, &call, choice->backend, copies));
   TL_TRY(tl_plan_rounded_inputs(plan, &call, copies));
   for (int i = 0; i < call.gemm.step_count; i++) {
     int32_t* kind = &call.gemm.steps[i].step.kind;
@@ -78,7 +102,7 @@ static int plan_adapted(tl_plan* plan, const tl_call* given, const tl_choice* ch
 
 // A call is large, so it is copied only if something in it may have to change.
 static int plan_on_gpu(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
-  bool adapts = call->gemm.shape == TL_SHAPE_SPARSE_A;
+  bool adapts = call->gemm.shape == TL_SHAPE_SPARSE_A || tl_is_fp8(call->gemm.dtype);
   for (int i = 0; i < call->input_count; i++) adapts |= call->inputs[i]->dtype == TL_F64;
   for (int i = 0; i < call->gemm.step_count; i++) adapts |= call->gemm.steps[i].step.kind == TL_STEP_GELU_TANH;
   return (adapts ? plan_adapted : plan_batches)(plan, call, choice);
@@ -119,16 +143,50 @@ static int plan_empty(tl_plan* plan, const tl_call* call) {
   return 0;
 }
 
-static int plan_product(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
+static int plan_steps(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
   if (call->gemm.m == 0 || call->gemm.n == 0) return plan_empty(plan, call);
   bool has_positions = false;
   for (int i = 0; i < call->gemm.step_count; i++) has_positions |= call->gemm.steps[i].step.position;
   return (has_positions ? plan_with_positions : plan_backend)(plan, call, choice);
 }
 
+static bool quantizes(const tl_gemm_call* g) {
+  return g->step_count > 1 && g->steps[g->step_count - 2].step.kind == TL_STEP_QUANTIZE;
+}
+
+static bool quantizes_apart(const tl_call* call, const tl_card* card, const tl_choice* choice) {
+  if (!quantizes(&call->gemm) || choice->backend != TL_HOPPER) return quantizes(&call->gemm);
+  const tl_gemm_config* c = (const tl_gemm_config*)choice->config.at;
+  tl_gemm_traits t = {0};
+  if (tl_gemm_traits_of(call, card, TL_HOPPER, &t)) return true;
+  const tl_gemm_work work = tl_work_of(&t, c);
+  return !tl_quantizes_in_kernel(&t, c, tl_split_of(&t, c, &work).splits);
+}
+
+// The same call without its quantize step, which stores to `unquantized`.
+static tl_call before_quantizing(const tl_call* given, const tl_tensor* unquantized) {
+  tl_call call = *given;
+  tl_bound_step* last = &call.gemm.steps[--call.gemm.step_count - 1];
+  *last = last[1], call.outputs[0] = unquantized, call.output_count--;
+  return call;
+}
+
+static int plan_product(tl_plan* plan, const tl_call* given, const tl_choice* choice) {
+  if (!quantizes_apart(given, plan->card, choice)) return plan_steps(plan, given, choice);
+  const bool reference = choice->backend == TL_REFERENCE;
+  const tl_step* step = &given->gemm.steps[given->gemm.step_count - 2].step;
+  const tl_tensor x = tl_plan_temporary(plan, reference ? TL_EXPECTED : TL_F32, tl_dims_of(given->outputs[0]));
+  const tl_call call = before_quantizing(given, &x);
+  const tl_quantize_call how = {(tl_dtype)step->dtype, TL_PER_RUN, step->which};
+  TL_TRY(plan_steps(plan, &call, choice));
+  return tl_plan_quantize(plan, &how, &x, given->outputs[0], given->outputs[given->output_count - 1], reference);
+}
+
 // As it will be planned: an f64 operand's copy may be fused, where the operand could not.
 static tl_fusion fusion_of(const tl_call* given, const tl_choice* choice) {
-  tl_call call = *given;
+  const tl_dims of_result = tl_dims_of(given->outputs[0]);
+  const tl_tensor unquantized = tl_contiguous(TL_NO_WORKSPACE, TL_F32, TL_GPU, &of_result);
+  tl_call call = quantizes(&given->gemm) ? before_quantizing(given, &unquantized) : *given;
   tl_tensor copies[TL_MAX_INPUTS], counts[TL_MAX_STEPS];
   count_positions(NULL, &call, counts);
   for (int i = 0; i < call.input_count; i++) {

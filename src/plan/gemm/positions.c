@@ -6,7 +6,8 @@
 #include "plan/glue.h"
 
 static int longest_list(const tl_vetting* v) {
-  return (int)tl_most(tl_most(v->lists[TL_AS_OFFSETS].count, v->lists[TL_AS_GATHER].count), v->lists[TL_AS_ORDER].count);
+  return (int)tl_most(tl_most(v->lists[TL_AS_OFFSETS].count, v->lists[TL_AS_GATHER].count),
+                      v->lists[TL_AS_ORDER].count);
 }
 
 static void vet_on_cpu(const void* params) {

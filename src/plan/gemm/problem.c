@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
   int count;
-  source at[2 + TL_MAX_STEPS];
+  source at[TL_MOST_MATRICES];
 } sources;
 
 static void resolve(sources* all, tl_matrix* m, const tl_tensor* t, bool blocked, bool rowless) {
@@ -44,7 +44,8 @@ static void resolve_call(const tl_call* call, tl_problem* p, sources* all) {
   memset(p, 0, offsetof(tl_problem, maps));
   p->shape = g->shape, p->outer = (int32_t)tl_from_end(&g->batch, 1), p->inner = (int32_t)tl_from_end(&g->batch, 0);
   p->m = (int32_t)g->m, p->n = (int32_t)g->n, p->k = (int32_t)g->k;
-  p->multiplies = g->factors > 0, p->tf32 = g->tf32, p->sparse_b = g->sparse_b, p->reordered = g->reordered;
+  p->multiplies = g->factors > 0, p->tf32 = g->tf32, p->fast = g->fast, p->sparse_b = g->sparse_b,
+  p->reordered = g->reordered;
   p->batch_invariant = call->batch_invariant;
   p->offsets = g->offsets, p->gather = g->gather, p->order = g->order, p->layout = call->layout;
   p->gathers_k = g->gather && g->shape == TL_SHAPE_K_GROUPS, p->gathered_lines = (int32_t)g->gathered_lines;
@@ -53,6 +54,10 @@ static void resolve_call(const tl_call* call, tl_problem* p, sources* all) {
     tl_matrix* m = i == 0 ? &p->a : &p->b;
     resolve(all, m, call->inputs[i], g->shape == TL_SHAPE_SPARSE_A && i == g->sparse_b, false);
     if (m->blocked && g->reordered) *m = tl_transposed(*m);
+    p->formats[i] = i == 0 ? g->dtype : g->b_dtype;
+    if (!tl_is_fp8(g->dtype) || g->scales[i].input < 0) continue;
+    resolve(all, &p->scales[i].matrix, call->inputs[g->scales[i].input], false, false);
+    p->scales[i].row_shift = g->scales[i].shifts[0], p->scales[i].col_shift = g->scales[i].shifts[1];
   }
   resolve_steps(call, p, all);
 }
@@ -135,9 +140,12 @@ int tl_each_batch(const tl_call* call, tl_visitor* visit, const tl_errand* erran
   return 0;
 }
 
-int tl_list_matrices(tl_problem* p, tl_matrix* matrices[2 + TL_MAX_STEPS]) {
+int tl_list_matrices(tl_problem* p, tl_matrix* matrices[TL_MOST_MATRICES]) {
   int count = 0;
   matrices[count++] = &p->a, matrices[count++] = &p->b;
+  for (int i = 0; i < 2; i++) {
+    if (p->scales[i].matrix.data) matrices[count++] = &p->scales[i].matrix;
+  }
   for (int i = 0; i < p->program.length; i++) {
     if (p->program.steps[i].operand.data) matrices[count++] = &p->program.steps[i].operand;
   }
@@ -145,7 +153,7 @@ int tl_list_matrices(tl_problem* p, tl_matrix* matrices[2 + TL_MAX_STEPS]) {
 }
 
 int tl_transpose_problem(tl_problem* p) {
-  tl_matrix* matrices[2 + TL_MAX_STEPS];
+  tl_matrix* matrices[TL_MOST_MATRICES];
   for (int i = 0, count = tl_list_matrices(p, matrices); i < count; i++) *matrices[i] = tl_transposed(*matrices[i]);
   for (int i = 0; i < p->program.length; i++) {
     if (p->program.steps[i].kind == TL_STEP_REDUCE) p->program.steps[i].which ^= TL_DOWN;
@@ -153,6 +161,11 @@ int tl_transpose_problem(tl_problem* p) {
   const tl_matrix a = p->a;
   const int32_t m = p->m;
   p->a = p->b, p->b = a, p->m = p->n, p->n = m;
+  const tl_scales of_a = p->scales[0], of_b = p->scales[1];
+  const tl_dtype format = p->formats[0];
+  p->scales[0] = (tl_scales){of_b.matrix, of_b.col_shift, of_b.row_shift};
+  p->scales[1] = (tl_scales){of_a.matrix, of_a.col_shift, of_a.row_shift};
+  p->formats[0] = p->formats[1], p->formats[1] = format;
   if (!p->sparse_b) return 0;
   p->sparse_b = false, p->reordered = !p->reordered, p->layout = tl_layout_transposed(p->layout);
   return p->layout ? 0 : -1;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "abi/gemm/product.h"
+#include "abi/quantize.h"
 #include "plan/matrix.h"
 #include "plan/planner.h"
 
@@ -18,10 +19,12 @@ typedef struct {
   tl_shape shape;
   int32_t outer, inner, m, n, k;
   bool multiplies;  // otherwise it is a chain alone, whose first step adds its input
-  bool tf32, batch_invariant;
+  bool tf32, fast, batch_invariant;
   bool sparse_b;   // until the problem is transposed
   bool reordered;  // the sparse operand's blocks are stored in the order of the transposed layout
   tl_matrix a, b;
+  tl_dtype formats[2];  // the dtypes that the call gave them
+  tl_scales scales[2];  // those that are absent have no data
   const tl_positions *offsets, *gather, *order;
   tl_placed_positions placed;
   bool gathers_k;
@@ -46,8 +49,10 @@ int tl_each_batch(const tl_call* call, tl_visitor* visit, const tl_errand* erran
 // The first of those.
 void tl_first_problem(const tl_call* call, tl_problem* p);
 
-// Lists a, b, and the operand of each step that has one, and returns how many those are.
-int tl_list_matrices(tl_problem* p, tl_matrix* matrices[2 + TL_MAX_STEPS]);
+enum { TL_MOST_MATRICES = 4 + TL_MAX_STEPS };
+
+// Lists a, b, any scales, and the operand of each step that has one, and returns how many those are.
+int tl_list_matrices(tl_problem* p, tl_matrix* matrices[TL_MOST_MATRICES]);
 
 // Makes it the problem whose result is the transpose, b' a'. Its chain must have no gate.
 int tl_transpose_problem(tl_problem* p);

@@ -10,6 +10,7 @@
 #include "ops/positions.h"
 #include "plan/gemm/backends.h"
 #include "reference/fold.h"
+#include "reference/fp8_product.h"
 #include "reference/host.h"
 #include "reference/product.h"
 
@@ -37,6 +38,15 @@ static int describe_running(tl_plan* plan, const tl_problem* p, tl_matrix x, tl_
   return tl_plan_table(plan, tl_layout_columns(l), &r->layout.columns);
 }
 
+static int multiply_fp8(tl_plan* plan, const tl_problem* p, tl_reference_product* product) {
+  const tl_running* r = &product->running;
+  for (int i = 0; i < 2; i++) product->scales[i] = p->scales[i], product->formats[i] = p->formats[i];
+  product->fast = p->fast;
+  const int64_t tiles = (int64_t)tl_patches(r->m, TL_FP8_TILE) * tl_patches(r->n, TL_FP8_TILE) * r->outer * r->inner;
+  const tl_launch launch = {"reference/gemm", "fp8_product_f64", tiles, .block = TL_FP8_TILE * TL_FP8_TILE};
+  return plan->card ? TL_PLAN_KERNEL(plan, launch, product) : TL_PLAN_ON_CPU(plan, tl_fp8_product_on_cpu, product);
+}
+
 static int multiply(tl_plan* plan, tl_problem p, tl_matrix x, const tl_allowances* allowed) {
   if (p.sparse_b) x = tl_transposed(x);
   if (p.sparse_b) TL_TRY(tl_transpose_problem(&p));
@@ -49,6 +59,7 @@ static int multiply(tl_plan* plan, tl_problem p, tl_matrix x, const tl_allowance
   TL_TRY(describe_running(plan, &p, x, &product.running));
   *(p.gathers_k ? &product.gather_columns : &product.gather_rows) = p.placed.gather;
   if (p.shape == TL_SHAPE_K_GROUPS) product.terms = p.placed.offsets, product.unsplit |= p.offsets->unseen;
+  if (tl_is_fp8(p.formats[0])) return multiply_fp8(plan, &p, &product);
   const tl_running* r = &product.running;
   const int64_t patches =
       (int64_t)tl_patches(r->m, TL_PATCH_ROWS) * tl_patches(r->n, TL_PATCH_COLS) * r->outer * r->inner;
@@ -70,7 +81,7 @@ static void allow_for_cublas(tl_program* program, const tl_allowances* allowed, 
 static int run_chain(tl_plan* plan, const tl_problem* p, tl_matrix x, const tl_allowances* allowed) {
   tl_reference_chain c = {.chain = p->program};
   TL_TRY(describe_running(plan, p, x, &c.running));
-  if (allowed->cublas) allow_for_cublas(&c.chain, allowed, p->a.dtype);
+  if (allowed->cublas) allow_for_cublas(&c.chain, allowed, tl_usual_result(p->a.dtype));
   for (c.step = 0; c.step < c.chain.length; c.step++) {
     tl_instruction* step = &c.chain.steps[c.step];
     if (step->kind == TL_STEP_ARGUMENT) continue;
@@ -87,8 +98,9 @@ static int run_chain(tl_plan* plan, const tl_problem* p, tl_matrix x, const tl_a
 }
 
 static void move_to_next_group(tl_problem* p) {
-  tl_matrix* matrices[2 + TL_MAX_STEPS];
-  for (int i = 0, count = tl_list_matrices(p, matrices); i < count; i++) *matrices[i] = tl_moved(*matrices[i], matrices[i]->inner);
+  tl_matrix* matrices[TL_MOST_MATRICES];
+  for (int i = 0, count = tl_list_matrices(p, matrices); i < count; i++)
+    *matrices[i] = tl_moved(*matrices[i], matrices[i]->inner);
   p->placed.offsets++;
 }
 

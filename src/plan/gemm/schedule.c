@@ -61,7 +61,8 @@ static int count_gates(const tl_program* program) {
 static void split_schedule(const tl_card* card, const tl_problem* p, tl_backend backend, const tl_gemm_config* c,
                            tl_schedule* s) {
   const tl_splitting facts = {tl_schedule_measure(s), card->clusters[tl_cluster_blocks(s)], count_gates(&p->program),
-                              (int32_t)least_splits(p), backend == TL_HOPPER && !p->layout && !tl_reduces_across(&p->program)};
+                              (int32_t)least_splits(p),
+                              backend == TL_HOPPER && !p->layout && !tl_reduces_across(&p->program)};
   const tl_split split = tl_settle_split(c, &facts);
   s->merge = split.merge, s->splits = split.splits, s->unsplit = split.unsplit, s->share = split.share;
   if (s->merge != TL_MERGE_PASS) s->scheduler = s->merge == TL_MERGE_GRID ? TL_SCHEDULER_STATIC : TL_SCHEDULER_NONE;

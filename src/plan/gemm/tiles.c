@@ -28,11 +28,13 @@ const tl_hopper_kernel* tl_kernel_for(const tl_gemm_config* c) {
 
 // An MN-major operand comes in whole panels.
 tl_stage tl_stage_of(const tl_gemm_config* c, int form, int64_t rows) {
-  const bool a_mn_major = form & 2, b_mn_major = form & 1;
+  const bool is_fp8 = form >= 4 * TL_MATH_FP8, a_mn_major = !is_fp8 && form & 2, b_mn_major = !is_fp8 && form & 1;
   const tl_hopper_kernel* kernel = tl_kernel_for(c);
   const int step = TL_WIDTH_STEP(kernel->rows / 64 * kernel->cols, form);
   const int a_lines = a_mn_major ? c->tile_m : (int)tl_least(c->tile_m, (tl_most(rows, 1) + 7) & -8);
-  return (tl_stage){(c->tile_n + step - 1) & -step, step, {a_lines, b_mn_major ? (c->tile_n + 63) & -64 : c->tile_n}};
+  return (tl_stage){(int32_t)tl_least((c->tile_n + step - 1) & -step, kernel->cols),
+                    step,
+                    {a_lines, b_mn_major ? (c->tile_n + 63) & -64 : c->tile_n}};
 }
 
 // Parts that merge through global memory wait for each other, so they must all be in the last wave. A share is a

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "core/dtype.h"
-#include "plan/gemm/config.h"
+#include "plan/gemm/fp8.h"
 
 _Static_assert(sizeof(tl_gemm_traits) <= sizeof(tl_traits), "the traits must fit");
 
@@ -56,6 +56,16 @@ static int describe_layout(const tl_call* call, tl_gemm_traits* t) {
   return 0;
 }
 
+// The portable kernels multiply copies in f32.
+static void describe_fp8(const tl_call* call, tl_gemm_traits* t) {
+  t->dtype = t->backend == TL_HOPPER ? TL_BF16 : TL_F32;
+  if (t->backend != TL_HOPPER) return;
+  tl_problem p;
+  tl_first_problem(call, &p);
+  t->fp8 = t->a_by_rows = true, t->b_by_rows = false, t->fast = p.fast, t->k = (t->k + 1) / 2;
+  for (int i = 0; i < 2; i++) t->scalings[i] = (int8_t)tl_scaling_of(&p, i), t->is_e5m2[i] = p.formats[i] == TL_E5M2;
+}
+
 int tl_gemm_traits_of(const tl_call* call, const tl_card* card, tl_backend backend, void* traits) {
   const tl_gemm_call* g = &call->gemm;
   tl_gemm_traits* t = traits;
@@ -73,9 +83,11 @@ int tl_gemm_traits_of(const tl_call* call, const tl_card* card, tl_backend backe
     t->chain_cycles += step_cycles(call, &g->steps[i]);
     t->matrices = (int16_t)(t->matrices + (g->steps[i].step.kind != TL_STEP_STORE && reads_matrix(call, &g->steps[i])));
     if (g->steps[i].step.kind == TL_STEP_REDUCE) t->reduces[g->steps[i].step.which / TL_DOWN] = true;
+    t->quantizes |= g->steps[i].step.kind == TL_STEP_QUANTIZE;
     t->dact |= g->steps[i].step.kind == TL_STEP_DACT;
     t->gates = (int16_t)(t->gates + tl_is_gate(g->steps[i].step.kind));
   }
+  if (tl_is_fp8(g->dtype)) describe_fp8(call, t);
   return call->layout && !t->expanded ? describe_layout(call, t) : 0;
 }
 
@@ -84,10 +96,15 @@ tl_text tl_gemm_key(const void* traits) {
   const tl_gemm_traits* t = traits;
   const tl_text layout = tl_format(" %d heads, %d blocks of %d in %d stages%s", t->heads, t->nnz, t->block,
                                    t->band_stages, t->reordered ? " turned" : "");
+  const tl_text fp8 = tl_format("pairs of %s%d by %s%d%s", t->is_e5m2[0] ? "e5m2/" : "e4m3/", t->scalings[0],
+                                t->is_e5m2[1] ? "e5m2/" : "e4m3/", t->scalings[1], t->fast ? " fast" : "");
   return tl_format("%s %dx%dx%dx%d %s %c%c to %s chain %d%s%s%s%s", t->sparse_b ? "sparse_b" : SHAPES[t->shape],
-                   t->batches, t->m, t->n, t->k, t->tf32 ? "tf32" : tl_dtypes[t->dtype].name, t->a_by_rows ? 'r' : 'c',
-                   t->b_by_rows ? 'r' : 'c', tl_dtypes[t->out_dtype].name, t->chain_cycles, t->gated ? " gated" : "",
-                   t->gather ? " gathered" : "", t->batch_invariant ? " invariant" : "",
+                   t->batches, t->m, t->n, t->k,
+                   t->fp8    ? fp8.s
+                   : t->tf32 ? "tf32"
+                             : tl_dtypes[t->dtype].name,
+                   t->a_by_rows ? 'r' : 'c', t->b_by_rows ? 'r' : 'c', tl_dtypes[t->out_dtype].name, t->chain_cycles,
+                   t->gated ? " gated" : "", t->gather ? " gathered" : "", t->batch_invariant ? " invariant" : "",
                    t->expanded ? " expanded"
                    : t->block  ? layout.s
                                : "");

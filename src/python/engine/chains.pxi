@@ -10,6 +10,9 @@ cdef extern from "tilua.h":
     int tl_chain_swiglu_oai(tl_chain* chain, double limit)
     int tl_chain_keep(tl_chain* chain, const tl_tensor* where, const char* dtype)
     int tl_chain_dact(tl_chain* c, const char* name, const tl_tensor* pre, const tl_tensor* where, const char* dtype)
+    int tl_chain_reduce(tl_chain* chain, const char* name, int64_t axis)
+    int tl_chain_drop(tl_chain* chain)
+    int tl_chain_quantize(tl_chain* chain, const void* options)
 
 
 ACTIVATIONS = tuple([decoded(tl_function_names[kind]) for kind in range(<int>TL_ACTIVATIONS)])
@@ -68,6 +71,12 @@ cdef int append_step(Request r, tl_chain* chain, str name, tuple given) except 1
     if name == "dact":
         return tl_chain_dact(chain, r.word(given[0]), r.operand("pre", given[1]), destination_of(r, given[2]),
                              dtype_of(r, given[2]))
+    if name in ("sum", "sum_squares", "max", "logsumexp"):
+        return tl_chain_reduce(chain, r.word(name), r.whole("axis", given[0]))
+    if name == "drop":
+        return tl_chain_drop(chain)
+    if name == "quantize":
+        return tl_chain_quantize(chain, r.options("tl_quantize_options", dict(given)))
     raise ValueError(f"chain: there is no step {name!r}")
 
 

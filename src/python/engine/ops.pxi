@@ -23,6 +23,8 @@ cdef extern from "ops/request.h":
     int tl_request_route(tl_request*, const tl_positions*, int64_t, options)
     int tl_request_take(tl_request*, operand, const tl_positions*, options)
     int tl_request_rope(tl_request*, operand, operand, operand, options)
+    int tl_request_quantize(tl_request*, operand, options)
+    int tl_request_dequantize(tl_request*, operand, operand, options)
     int tl_request_to_sparse(tl_request*, operand, tl_layout*)
     int tl_request_to_dense(tl_request*, operand)
     int tl_request_copy(tl_request*, operand, operand)
@@ -135,6 +137,17 @@ def rope(x, cos, sin, dict o):
     r = Request("rope")
     return r.serve(tl_request_rope(
         r.c, r.operand("x", x), r.operand("cos", cos), r.operand("sin", sin), r.options("tl_rope_options", o)))
+
+
+def quantize(x, dict o):
+    r = Request("quantize")
+    return r.serve(tl_request_quantize(r.c, r.operand("x", x), r.options("tl_quantize_options", o)))
+
+
+def dequantize(q, scale, dict o):
+    r = Request("dequantize")
+    return r.serve(tl_request_dequantize(
+        r.c, r.operand("q", q), r.operand("scale", scale), r.options("tl_dequantize_options", o)))
 
 
 def to_sparse(dense, layout):

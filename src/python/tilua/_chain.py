@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tilua import _engine
 
 if TYPE_CHECKING:
-    from tilua._options import Array, Dtype, Operand
+    from tilua._options import Array, Dtype, Operand, Per
 
 Step = tuple[str, tuple[Any, ...]]
 
@@ -130,6 +130,30 @@ class Chain:
     def dact(self, name: str, pre: Operand, where: Dtype | Operand | None = None) -> Chain:
         """The last step: x is the gradient of act(pre). The op returns that of pre first, and act(pre) last."""
         return self._then("dact", name, pre, where)
+
+    def sum(self, axis: int) -> Chain:
+        """x. Its sum along axis -1 or -2 is returned after the op's result, in f32."""
+        return self._then("sum", axis)
+
+    def sum_squares(self, axis: int) -> Chain:
+        """Like `sum`, of x²."""
+        return self._then("sum_squares", axis)
+
+    def max(self, axis: int) -> Chain:
+        """Like `sum`, for the greatest value."""
+        return self._then("max", axis)
+
+    def logsumexp(self, axis: int) -> Chain:
+        """Like `sum`, for log Σ exp(x)."""
+        return self._then("logsumexp", axis)
+
+    def drop(self) -> Chain:
+        """The last step: x is not stored, and the op returns only what the chain kept."""
+        return self._then("drop")
+
+    def quantize(self, per: Per = (1, 128), dtype: Dtype = None, power_of_two: bool = False) -> Chain:
+        """The last step: the op returns x in FP8 first, and its scales last."""
+        return self._then("quantize", ("per", per), ("dtype", dtype), ("power_of_two", power_of_two))
 
     def __repr__(self) -> str:
         return "chain: " + (" -> ".join(_engine.step_texts(self.steps)) or "no steps")

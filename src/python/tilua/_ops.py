@@ -118,6 +118,16 @@ def take(x: Array, positions: Positions, **options: Unpack[o.TakeOptions]) -> An
     return _engine.take(x, positions, options)
 
 
+def quantize(x: Array, **options: Unpack[o.QuantizeOptions]) -> Any:
+    """q in FP8 and an f32 scale, with x ≈ q·scale. `per` says what one scale covers."""
+    return _engine.quantize(x, options)
+
+
+def dequantize(q: Array, scale: Array, **options: Unpack[o.DequantizeOptions]) -> Any:
+    """q·scale, in bf16 by default."""
+    return _engine.dequantize(q, scale, options)
+
+
 def rope(x: Array, cos: Array, sin: Array, **options: Unpack[o.RopeOptions]) -> Any:
     """Turns pairs of columns of x (…, S, D) by the tables' row s, or by that of `positions`. `inverse` turns back."""
     return _engine.rope(x, cos, sin, options)

@@ -19,6 +19,7 @@ Operand: TypeAlias = Array | Sparse
 Positions: TypeAlias = Sequence[int] | Array
 Dtype: TypeAlias = Any  # a name such as "bf16", or a dtype of NumPy's or PyTorch's
 Causal: TypeAlias = bool | Literal["top_left", "bottom_right"]
+Per: TypeAlias = Literal["tensor", "row"] | tuple[int, int]
 MaskMode: TypeAlias = Literal["add", "keep"]
 
 
@@ -56,6 +57,8 @@ class GemmOptions(GemmSymmetricOptions, total=False):
     k_offsets: Positions | None
     gather: Positions | None
     batch_order: Positions | None
+    a_scale: Array | None
+    b_scale: Array | None
 
 
 class GemmBackwardOptions(_Backend, total=False):
@@ -65,6 +68,7 @@ class GemmBackwardOptions(_Backend, total=False):
     precision: str | None
     m_offsets: Positions | None
     k_offsets: Positions | None
+    gather: Positions | None
 
 
 class SoftmaxBackwardOptions(_Config, _Result, total=False):
@@ -156,3 +160,15 @@ class RopeOptions(_Backend, _Result, total=False):
     positions: Positions | None
     interleaved: bool
     inverse: bool
+
+
+class QuantizeOptions(_Backend, total=False):
+    """Of `quantize`."""
+
+    dtype: Dtype
+    per: Per | None
+    power_of_two: bool
+
+
+class DequantizeOptions(_Backend, _Result, total=False):
+    """Of `dequantize`."""

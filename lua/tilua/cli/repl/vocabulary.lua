@@ -49,8 +49,10 @@ local WORDS = {
   config = function() return { "heuristic" } end,
   device = function() return device.NAMES end,
   dtype = function(op)
-    return (takes(op, "backend") or op == "load") and json.sorted_keys(dtype.is_float) or dtype.NAMES
+    if takes(op, "power_of_two") then return json.sorted_keys(dtype.is_fp8) end
+    return (takes(op, "backend") or op == "load") and dtype.WIDE_FLOATS or dtype.NAMES
   end,
+  per = function() return { "row", "tensor" } end,
   precision = function() return native.names(C.tl_precision_names) end,
 }
 

@@ -16,7 +16,8 @@ local verdict = require "tilua.modes.check.verdict"
 
 -- The default rtol by dtype; twice as much of the scale of `want` is allowed besides. The 16-bit ones leave room for a
 -- few roundings on each side, and f32's for the tensor cores' truncating sums.
-local RTOL = { bf16 = 2 ^ -6, f16 = 2 ^ -9, f32 = 2 ^ -13, f64 = 2 ^ -40, i32 = 0, i64 = 0 }
+local RTOL = { bf16 = 2 ^ -6, f16 = 2 ^ -9, f32 = 2 ^ -13, f64 = 2 ^ -40, i32 = 0, i64 = 0,
+  e4m3 = 2 ^ -3, e5m2 = 2 ^ -2 }
 
 local compare = {}
 

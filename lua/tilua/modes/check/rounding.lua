@@ -19,7 +19,7 @@ local rounding = {}
 
 ---The unit for each dtype. Those of f32 and f64 leave room for long sums, which tensor cores truncate.
 ---@type table<string, number>
-rounding.UNIT = { bf16 = 2 ^ -8, f16 = 2 ^ -11, f32 = 2 ^ -14, f64 = 2 ^ -41 }
+rounding.UNIT = { bf16 = 2 ^ -8, f16 = 2 ^ -11, f32 = 2 ^ -14, f64 = 2 ^ -41, e4m3 = 2 ^ -4, e5m2 = 2 ^ -3 }
 
 ---The limit on a mean over n elements, in units. It meets the limit on one element at n = 1.
 ---@param n number

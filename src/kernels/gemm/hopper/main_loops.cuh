@@ -2,25 +2,8 @@
 #pragma once
 
 #include "kernels/chain/selection.cuh"
-#include "kernels/fragment/accumulators.cuh"
-#include "kernels/gemm/hopper/control.cuh"
-#include "kernels/pipeline/turn.cuh"
-#include "kernels/ptx/tma.cuh"
-#include "kernels/ptx/wgmma.cuh"
-
-// What a warp needs to go round the ring. All but the releaser fits in uniform registers, from which wgmma takes its
-// descriptors, so that a stage costs few instructions even where its wgmmas are short.
-struct StageReader {
-  uint64_t a, b;  // the descriptors of its operands in the first slot
-  RingPlace place;
-  ClusterReleaser release;
-
-  TL_DEVICE StageReader(const tl_hopper_params& p, RingPlace at, int first_row)
-      : a(wgmma_descriptor(in_uniform_register(past_control(first_row * kLineBytes)))),
-        b(wgmma_descriptor(in_uniform_register(past_control(p.feeds[0].lines * kLineBytes)))),
-        place{in_uniform_register(at.slot), in_uniform_register(at.parity)},
-        release(control().stages.releaser(p.sharers)) {}
-};
+#include "kernels/gemm/hopper/fp8_loops.cuh"
+#include "kernels/gemm/hopper/stage_reader.cuh"
 
 // Issues the wgmmas for A in one slot and B in another, or the same. They overwrite `acc` unless `adds`.
 template <int Width, int Dtype, int Orders, class Acc>
@@ -34,9 +17,13 @@ TL_DEVICE void multiply_slots(const tl_hopper_params& p, Acc& acc, const StageRe
   for (int k = 0; k < 4; k++) {
 #pragma unroll
     for (int strip = 0; strip < Acc::kStrips; strip++) {
-      wgmma<Width, Dtype, kAMnMajor, kBMnMajor>(acc.x[strip],
-                                                moved_descriptor(from.a, a + strip * kStrip + k * kStrideA),
-                                                moved_descriptor(from.b, b + k * kStrideB), k > 0 ? 1 : adds);
+      const uint64_t left = moved_descriptor(from.a, a + strip * kStrip + k * kStrideA);
+      const uint64_t right = moved_descriptor(from.b, b + k * kStrideB);
+      if constexpr (Dtype == TL_E4M3) {
+        wgmma_fp8<Width, Dtype, Dtype>(acc.x[strip], left, right, k > 0 ? 1 : adds);
+      } else {
+        wgmma<Width, Dtype, kAMnMajor, kBMnMajor>(acc.x[strip], left, right, k > 0 ? 1 : adds);
+      }
     }
   }
 }
@@ -147,9 +134,14 @@ TL_DEVICE void turning_loop(const tl_hopper_params& p, Acc& acc, StageReader& fr
   turn.pass();
 }
 
-// f32 needs room for a second set of accumulators, and an MN-major A in TF32 for two of its stages.
+// f32 and FP8 need room for a second set of accumulators, and an MN-major A in TF32 for two of its stages. Of
+// FP8's mixes, which cost the build time, only one kernel has all.
 template <class Acc>
-TL_DEVICE constexpr bool has_loop(int math, int orders) {
+TL_DEVICE constexpr bool has_loop(int math, int orders, int width) {
+  if (math == TL_MATH_FP8_FAST) return orders == 0 && Acc::kStrips * Acc::kCols <= 256;
+  if (math == TL_MATH_FP8_BY_COLUMNS) return Acc::kStrips == 1 && Acc::kCols == 128;
+  if (math == TL_MATH_FP8 && Acc::kCols == 64) return orders == 0 && width < 64;
+  if (math == TL_MATH_FP8) return Acc::kStrips == 1 && (Acc::kCols == 128 || orders % 2 == 0);
   if (math == TL_MATH_TF32) return orders == 0 || (orders == 2 && Acc::kStrips == 1);
   return math != TL_MATH_F32 || Acc::kStrips * Acc::kCols == 128;
 }
@@ -157,18 +149,24 @@ TL_DEVICE constexpr bool has_loop(int math, int orders) {
 // wgmma takes the width, the dtype and the operands' orders as constants, so the kernel holds a loop for each. A tile
 // that is narrower than the accumulators leaves the last of them alone.
 template <int Narrowest, class Acc>
-TL_DEVICE void multiply(const tl_hopper_params& p, Acc& acc, RingPlace& place, int stages, int first_row,
-                        Turn<2> turn) {
+TL_DEVICE void multiply(const tl_hopper_params& p, Acc& acc, const tl_tile& tile, RingPlace& place, int stages,
+                        int first_row, Turn<2> turn) {
   StageReader from(p, place, first_row);
+  using FinalScales = StageScales<Acc::kStrips, Acc::kCols>;  // applied after the choice of loop, or ptxas copies the accumulators
   turn.take();
-  jump_to_constant<0, 4 * TL_MATH_TF32 + 3>(p.form, [&](auto form) {
+  jump_to_constant<0, 4 * TL_MATH_FP8_FAST + 1>(p.form, [&](auto form) {
     constexpr int kForm = decltype(form)::value, kMath = kForm / 4, kOrders = kForm % 4;
     constexpr int kStep = TL_WIDTH_STEP(Acc::kStrips * Acc::kCols, kForm);
     jump_to_constant<0, (Acc::kCols - Narrowest) / kStep + 1>(p.narrower, [&](auto narrower) {
       constexpr int kWidth = Acc::kCols - narrower.value * kStep;
-      if constexpr (!has_loop<Acc>(kMath, kOrders) || !selected(TL_FORMS, kForm) ||
+      if constexpr (!has_loop<Acc>(kMath, kOrders, kWidth) || !selected(TL_FORMS, kForm) ||
                     !selected(TL_TILE_WIDTHS, narrower.value)) {
         __builtin_unreachable();
+      } else if constexpr (kMath == TL_MATH_FP8_FAST) {
+        FinalScales{p, tile, first_row, 1};  // only to bring them into L1
+        main_loop<kWidth, TL_E4M3, 0>(p, acc, from, stages, turn);
+      } else if constexpr (kMath >= TL_MATH_FP8) {
+        scaling_loop<kWidth, kOrders, kMath == TL_MATH_FP8_BY_COLUMNS>(p, acc, from, tile, stages, first_row, turn);
       } else if constexpr (kMath == TL_MATH_F32) {
         planes_loop<kWidth, kOrders>(p, acc, from, stages, turn);
       } else if constexpr (kMath == TL_MATH_TF32 && kOrders > 0) {
@@ -179,6 +177,9 @@ TL_DEVICE void multiply(const tl_hopper_params& p, Acc& acc, RingPlace& place, i
     });
   });
   acc.each(pin_register);
+  if constexpr (has_loop<Acc>(TL_MATH_FP8_FAST, 0, Acc::kCols) && selected(TL_FORMS, 4 * TL_MATH_FP8_FAST)) {
+    if (__builtin_expect(p.form == 4 * TL_MATH_FP8_FAST, 0)) FinalScales{p, tile, first_row, 1}.apply_to(acc);
+  }
   place = from.place;
 }
 

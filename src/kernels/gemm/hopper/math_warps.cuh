@@ -25,7 +25,7 @@ TL_DEVICE void sum_tile(const tl_hopper_params& p, Acc& acc, const tl_tile& tile
     prefetch_operands<Acc>(p.common.gemm.chain, p.common.prefetched_steps, warp_patch<Acc>(p, tile));
   }
   if (__all_sync(kAllLanes, stages > 0 && tile.row + first_row < tile.row_end && tile.origin < tile.col_end)) {
-    multiply<Narrowest>(p, acc, place, stages, first_row, turn);
+    multiply<Narrowest>(p, acc, tile, place, stages, first_row, turn);
   } else {
     sit_out(p, place, stages, turn);
     acc.each([](float& x) { x = 0.f; });

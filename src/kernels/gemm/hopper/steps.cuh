@@ -1,8 +1,9 @@
-// The steps that only the Hopper kernels have: rows that another warp has staged, and a result that TMA stores.
+// The steps that only the Hopper kernels have: rows that another warp has staged, a result that TMA stores, and FP8.
 #pragma once
 
 #include "kernels/chain/operands.cuh"
 #include "kernels/gemm/hopper/control.cuh"
+#include "kernels/gemm/hopper/quantize.cuh"
 #include "kernels/gemm/hopper/result.cuh"
 
 // Each slot of the tile queue has its own staged rows.
@@ -45,6 +46,14 @@ struct HopperSteps {
     if constexpr (selected(TL_OPERANDS, kByColumn)) {
       apply_staged_row(acc, staged_row<Acc::kCols>(p, slot, step.which), multiplies, float(step.b));
     }
+  }
+
+  template <class Acc>
+  static constexpr bool kQuantizes = Acc::kStrips == 1 && Acc::kCols >= TL_SCALE_BLOCK;
+
+  template <class Acc>
+  TL_DEVICE void quantize(Acc& acc, const ProductPatch& patch, const tl_instruction* steps) const {
+    quantize_patch(acc, patch, steps);
   }
 
   template <class Acc>

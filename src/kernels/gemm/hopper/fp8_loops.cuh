@@ -1,0 +1,155 @@
+// The main loop for FP8. Tensor cores keep only 14 bits of its sums, so they sum one stage, which is 128 terms, and
+// ordinary multiply-adds then apply that stage's scales. The other warpgroup multiplies meanwhile.
+#pragma once
+
+#include "kernels/gemm/hopper/stage_reader.cuh"
+
+// A *pass* is as many columns as one scale of B may cover, and as there are spare registers for the sums of.
+constexpr int kPassCols = 128;
+
+// Where a line's scale for a tile's first stage is.
+TL_DEVICE int scale_offset(const tl_stage_scales& s, const tl_tile& tile, int line) {
+  return tile.outer * s.outer + tile.inner * s.inner + (line >> s.shift) * s.line +
+         tile.k_begin / uint32_t(TL_STAGE_K) * s.stage;
+}
+
+// The scales of a lane's rows, and last of one pass. The four lanes that share rows fetch those of four stages, one
+// each, so they need no shared memory and few loads. Lanes 4 to 7 hold the second pass's.
+template <int Strips, int Width, bool WithB = true>
+class StageScales {
+ public:
+  static constexpr int kPasses = (Width + kPassCols - 1) / kPassCols, kRows = 2 * Strips;
+
+  // Starts to fetch. B's scales are left out unless `WithB`.
+  TL_DEVICE StageScales(const tl_hopper_params& p, const tl_tile& tile, int first_row, int stages)
+      : p(p), last(stages - 1) {
+    const tl_product& gemm = p.common.gemm;
+    const int lane = lane_id(), top = tile.row + first_row + warp_id() % 4 * 16 + lane / 4;
+    await_previous_kernel();
+#pragma unroll
+    for (int i = 0; i < kRows; i++) {
+      const int row = min(top + i / 2 * 64 + i % 2 * 8, tile.row_end - 1);
+      offsets[i] = scale_offset(p.scales[0], tile, gemm.gather ? gemm.gather[row] : row);
+    }
+    offsets[kRows] =
+        scale_offset(p.scales[1], tile, min(tile.origin + lane / 4 % kPasses * kPassCols, gemm.schedule.n - 1));
+    fetch(0);
+  }
+
+  // Called at every fourth stage.
+  TL_DEVICE void move_on(int stage) {
+#pragma unroll
+    for (int i = 0; i < 2 * kPasses; i++) held[i] = fetched[i % 2] * of_pass(i / 2);
+    scheduling_fence();  // so that the loads can go straight to the registers that this has freed
+    fetch(stage + 4);
+  }
+
+  // `half` picks one of the lane's two rows.
+  TL_DEVICE float factor(int stage, int pass, int half) const {
+    return __shfl_sync(kAllLanes, held[2 * pass + half], stage, 4);
+  }
+
+  // For scales that are the same at every stage.
+  TL_DEVICE void apply_to(Accumulators<Strips, Width>& acc) const {
+#pragma unroll
+    for (int i = 0; i < kPasses * kRows; i++) {
+      const int pass = i / kRows, row = i % kRows;
+      const float factor = fetched[row] * of_pass(pass);
+      float* x = acc.x[row / 2] + pass * kPassCols / 2 + row % 2 * 2;
+#pragma unroll
+      for (int j = 0; j < Width / kPasses / 2; j += 4) x[j] *= factor, x[j + 1] *= factor;
+    }
+  }
+
+ private:
+  const tl_hopper_params& p;
+  const int last;
+  int offsets[kRows + 1];
+  float fetched[kRows + 1], held[2 * kPasses];
+
+  TL_DEVICE float of_pass(int pass) const {
+    return kPasses == 1 ? fetched[kRows] : __shfl_sync(kAllLanes, fetched[kRows], 4 * pass + lane_id() % 4);
+  }
+
+  // The loads are volatile, or the compiler would put them off until their values are needed.
+  TL_DEVICE void fetch(int first) {
+    const int stage = min(first + int(lane_id() % 4), last);
+    fetched[kRows] = 1.f;
+#pragma unroll
+    for (int i = 0; i < kRows + WithB; i++) {
+      const tl_stage_scales& s = p.scales[i == kRows];
+      asm volatile("ld.global.f32 %0, [%1];"
+                   : "=f"(fetched[i])
+                   : "l"(s.data + (offsets[i] + stage * s.stage))
+                   : "memory");
+    }
+  }
+};
+
+// `Types` has a bit for each operand that is e5m2.
+template <int Cols, int Types>
+TL_DEVICE void multiply_pass(Accumulators<1, Cols>& part, const StageReader& from, uint32_t slot_offset, int pass) {
+  constexpr int kA = TL_E4M3 + Types / 2, kB = TL_E4M3 + Types % 2;
+  wgmma_fence();
+#pragma unroll
+  for (int k = 0; k < 4; k++) {
+    wgmma_fp8<Cols, kA, kB>(part.x[0], moved_descriptor(from.a, slot_offset + 2 * k),
+                            moved_descriptor(from.b, slot_offset + pass * kPassCols * kLineBytes / 16 + 2 * k), k);
+  }
+  wgmma_commit();
+}
+
+// total += part factors, and with `columns` times each column's own scale.
+template <bool ByColumns, int Cols>
+TL_DEVICE void add_scaled(float* total, Accumulators<1, Cols>& part, const float (&factors)[2], const float* columns) {
+  float2 of_columns[Cols / 8];
+#pragma unroll
+  for (int j = 0; ByColumns && j < Cols / 8; j++) of_columns[j] = *reinterpret_cast<const float2*>(columns + 8 * j);
+  wgmma_wait<0>();
+  part.each(pin_register);
+#pragma unroll
+  for (int i = 0; i < Cols / 2; i++) {
+    const float of_column = !ByColumns ? 1.f : i % 2 ? of_columns[i / 4].y : of_columns[i / 4].x;
+    total[i] = fmaf(part.x[0][i], factors[i / 2 % 2] * of_column, total[i]);
+  }
+}
+
+// The loop is entered with a stage's first pass under way, so that its scales are looked up meanwhile.
+template <int Width, int Types, bool ByColumns, class Acc>
+TL_DEVICE void scaling_loop(const tl_hopper_params& p, Acc& total, StageReader& from, const tl_tile& tile, int stages,
+                            int first_row, Turn<2> turn) {
+  using Scales = StageScales<1, Width, !ByColumns>;
+  constexpr int kPasses = Scales::kPasses, kCols = Width / kPasses;
+  Scales scales(p, tile, first_row, stages);
+  const float* columns = p.scales[1].data + scale_offset(p.scales[1], tile, tile.origin + lane_id() % 4 * 2);
+  Accumulators<1, kCols> part;
+  const auto multiply = [&](int pass) {
+    if (pass == 0) control().stages.wait_until_full(from.place);
+    if (pass == 0 && p.gathers) async_proxy_fence();
+    multiply_pass<kCols, Types>(part, from, from.place.slot * (p.stage_bytes >> 4), pass);
+  };
+  // False after the last.
+  const auto finish_stage = [&](int stage) {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; pass++) {
+      if (pass > 0) multiply(pass);
+      const float factors[] = {scales.factor(stage, pass, 0), scales.factor(stage, pass, 1)};
+      scheduling_fence();
+      add_scaled<ByColumns>(total.x[0] + pass * kCols / 2, part, factors, columns);
+    }
+    from.release(from.place.slot);
+    from.place.advance(p.stages), columns += p.scales[1].stage;
+    return stage + 1 < stages;
+  };
+  part.each(claim_register);
+  multiply(0);
+  total.each([](float& x) { x = 0.f; });
+#pragma unroll 1
+  for (int stage = 0;; multiply(0)) {
+    if (stage % 4 == 0) scales.move_on(stage);
+    if (!finish_stage(stage++)) break;
+  }
+  turn.pass();
+  // This multiplies by 1. ptxas would otherwise hold the totals where the other loops' wgmmas want theirs, and spill.
+  if constexpr (kPasses > 1) total.each([one = float(p.slots_a_stage)](float& x) { x *= one; });
+}
