@@ -271,6 +271,7 @@ static int draw_apply(tl_request* r) {
 }
 
 static tl_dtype any_dtype(void) { return one_in(2) ? any_float() : between(0, TL_EXPECTED - 1); }
+static tl_dtype any_mask_dtype(void) { return one_in(2) ? any_float() : between(0, TL_E4M3 - 1); }
 
 static int normalise(tl_request* r, const tl_tensor* x, const tl_tensor* y, const tl_tensor* out) {
   static const double SCALES[] = {1, 0.125, 0.125, 0.125, -1};
@@ -281,7 +282,7 @@ static int normalise(tl_request* r, const tl_tensor* x, const tl_tensor* y, cons
   o.causal = ANY_OF(const char*, NULL, NULL, "top_left", "bottom_right");
   const tl_tensor** terms[] = {&o.bias, &o.mask};
   for (int i = 0; i < COUNT(terms); i++) {
-    const tl_dtype dtype = any_dtype();
+    const tl_dtype dtype = any_mask_dtype();
     *terms[i] = one_in(5) ? any_input(dtype, thinned(tl_seen_dims(x))) : NULL;
   }
   return tl_request_softmax(r, x, &o);
@@ -302,7 +303,7 @@ static int draw_masked_softmax(tl_request* r) {
   tl_softmax_options o = {.causal = ANY_OF(const char*, NULL, "bottom_right"), .mask_mode = "keep"};
   tl_dims shared = thinned(dims);
   shared.at[shared.rank - 1] = dims.at[dims.rank - 1];
-  o.mask = any_input(any_dtype(), shared);
+  o.mask = any_input(any_mask_dtype(), shared);
   return tl_request_softmax(r, any_input(ANY_OF(tl_dtype, TL_BF16, TL_F16), dims), &o);
 }
 

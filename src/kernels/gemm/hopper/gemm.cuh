@@ -38,7 +38,7 @@ template <int Rows, int Cols, int Narrowest>
 TL_DEVICE void hopper_gemm(const tl_hopper_params& p) {
   static_assert(Rows % 64 == 0 && Rows * Cols <= 192 * 128, "a thread has room for 192 accumulators");
   constexpr int kRegisters = kBlocksAtOnce<Rows, Cols> == 2 ? 240 : 504;  // for one thread of each group
-  constexpr int kMathRegisters = Rows * Cols > 128 * 128 ? 232 : kRegisters == 240 ? 96 : Rows == 64 ? 232 : 216;
+  constexpr int kMathRegisters = kRegisters == 240 ? 96 : Rows == 128 && Cols == 128 ? 216 : 232;
   const int word = touch_arguments(p);
   if (warp_id() < TL_HOPPER_MATH_WARPS) {
     set_up(p, warp_id(), word);
