@@ -5,7 +5,8 @@
 local T = require "tilua"
 
 local GROUPS = {
-  "baseline", "gemm", "models", "softmax", "sparse", "attention", "fp8", "row_kernels", "whole_layers", "host",
+  "baseline", "gemm", "models", "softmax", "sparse", "attention", "fp8", "row_kernels", "whole_layers", "seeing",
+  "host",
 }
 local UNTUNED_MOST = 1.05 -- the heuristic's time over the tuned one
 
@@ -100,7 +101,7 @@ end
 ---@return table
 local function cells_of(row)
   local times, unit = row.times or {}, row.unit == "x" and "x" or " " .. (row.unit or "us")
-  local figure = row.figure and (row.ratio and "%.3fx" or "%.4g" .. unit):format(row.figure)
+  local figure = row.figure and (row.ratio and "%.3fx" or "%.4g%s"):format(row.figure, unit)
   local bar = row.ratio and (">= %.3gx"):format(row.ratio)
     or (row.least and ">= %g" or "<= %g"):format(row.least or row.us or row.most) .. unit
   return { row.name, times.ours and times.ours.us, times.peer and times.peer.us, figure, bar,

@@ -70,11 +70,17 @@ int tl_dispatch(tl_context* context, const tl_call* call) {
   return tl_run(context, call, &choice);
 }
 
-const tl_plan* tl_foresee(tl_context* context, const tl_call* call, const tl_card* card, const tl_choice* choice) {
+const tl_plan* tl_foresee_either(tl_context* context, const tl_call* call, const tl_card* card, const tl_choice* choice,
+                                 bool instrumented) {
   static const float ZERO_AND_ONE[] = {0, 1};
   if (tl_card_for(context, call, &card)) return NULL;
-  tl_plan_start(&context->plan, card, &(tl_places){.workspace = TL_NO_WORKSPACE, .zero_and_one = ZERO_AND_ONE});
+  tl_plan_start(&context->plan, card,
+                &(tl_places){.workspace = TL_NO_WORKSPACE, .zero_and_one = ZERO_AND_ONE, .instrumented = instrumented});
   return tl_blame(call, tl_plan_call(&context->plan, call, choice)) ? NULL : &context->plan;
+}
+
+const tl_plan* tl_foresee(tl_context* context, const tl_call* call, const tl_card* card, const tl_choice* choice) {
+  return tl_foresee_either(context, call, card, choice, false);
 }
 
 uint64_t tl_lacked_variant(const tl_context* context, char* source, size_t capacity) {

@@ -28,6 +28,9 @@ int tl_run(tl_context* context, const tl_call* call, const tl_choice* choice);
 
 // A plan that is not for running: its tables are the host's. It lasts until the context's next.
 const tl_plan* tl_foresee(tl_context* context, const tl_call* call, const tl_card* card, const tl_choice* choice);
+// The same, or with the kernels that a timeline would run.
+const tl_plan* tl_foresee_either(tl_context* context, const tl_call* call, const tl_card* card, const tl_choice* choice,
+                                 bool instrumented);
 
 // For a choice that has a `why`: its config, in words that tl_choose takes back.
 int tl_choice_text(tl_context* context, const tl_call* call, const tl_choice* choice, tl_text* text);

@@ -37,10 +37,13 @@
   X(cuMemFreeHost)                               \
   X(cuMemcpyHtoDAsync)                           \
   X(cuMemcpyDtoHAsync)                           \
+  X(cuMemsetD2D32Async)                          \
+  X(cuModuleGetGlobal)                           \
   X(cuModuleLoadDataEx)                          \
   X(cuModuleUnload)                              \
   X(cuModuleGetFunction)                         \
   X(cuFuncGetAttribute)                          \
+  X(cuFuncGetModule)                             \
   X(cuFuncGetParamInfo)                          \
   X(cuFuncSetAttribute)                          \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \

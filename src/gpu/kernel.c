@@ -98,6 +98,8 @@ static int record(tl_trace* trace, tl_kernel* kernel, const tl_geometry* geometr
 
 int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** arguments) {
   TL_TRY(opt_in(kernel, geometry));
+  tl_timeline* timeline = kernel->gpu->timeline;
+  if (timeline) TL_TRY(tl_give_tracks(timeline, kernel, volume(geometry->grid), (int)volume(geometry->block)));
   driver_launch launch;
   translate(&launch, kernel, geometry, geometry->grid);
   if (tl_driver_check(tl_cu.cuLaunchKernelEx(&launch.config, kernel->function, arguments, NULL), kernel->name)) {

@@ -10,6 +10,7 @@
 #include "gpu/run.h"
 #include "gpu/streams.h"
 #include "gpu/tensor_map.h"
+#include "gpu/timeline.h"
 #include "gpu/timer.h"
 #include "gpu/trace.h"
 
@@ -50,6 +51,7 @@ int tl_gpu_add_variant(tl_gpu* gpu, uint64_t digest, const char* cubin) { return
 int tl_gpu_run(tl_gpu* gpu, const tl_plan* plan) { return absent(); }
 int tl_gpu_launch(tl_gpu* gpu, const tl_launch* launch, const void* params) { return absent(); }
 void tl_gpu_trace(tl_gpu* gpu, tl_trace* trace) {}
+void tl_gpu_timeline(tl_gpu* gpu, tl_timeline* timeline) {}
 int tl_tensor_map_encode(tl_tensor_map* map, const tl_tensor_map_spec* spec) { return absent(); }
 
 int tl_module_add(tl_gpu* gpu, const char* name, const char* image) { return absent(); }

@@ -4,6 +4,7 @@
 #include "core/memo.h"
 #include "gpu/device.h"
 #include "gpu/driver.h"
+#include "gpu/timeline.h"
 #include "gpu/trace.h"
 #include "plan/plan.h"
 
@@ -25,6 +26,7 @@ struct tl_gpu {
   struct tl_module* modules;
   tl_memo kernels;
   tl_trace* trace;
+  tl_timeline* timeline;
 
   tl_places places;  // with no workspace
   uint32_t* own_counters;

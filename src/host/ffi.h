@@ -17,6 +17,7 @@
 #include "gpu/presence.h"
 #include "gpu/run.h"
 #include "gpu/tensor_map.h"
+#include "gpu/timeline.h"
 #include "gpu/timer.h"
 #include "gpu/trace.h"
 #include "host/archive.h"

@@ -4,7 +4,7 @@
 #include "kernels/fragment/elements.cuh"
 #include "kernels/fragment/fp8.cuh"
 
-constexpr int kVector = TL_QUANTIZE_VECTOR, kHeld = TL_QUANTIZE_HELD, kVectorsALine = TL_SCALE_BLOCK / kVector;
+constexpr int kVector = TL_QUANTIZE_VECTOR, kVectorsALine = TL_SCALE_BLOCK / kVector;
 
 // Where a vector starts, and how many of its elements exist.
 struct Spot {
@@ -57,6 +57,11 @@ struct Vector {
     if constexpr (Dtype != TL_F32) return unpack<Dtype>(words[i]);
   }
 
+  // The compiler would otherwise keep the unpacked values while the team agrees, in twice the registers.
+  TL_DEVICE void forget_values() {
+    for (uint32_t& word : words) asm volatile("" : "+r"(word));
+  }
+
   TL_DEVICE float greatest(float so_far) const {
 #pragma unroll
     for (int i = 0; i < kVector / 2; i++) so_far = max_nan(so_far, max_nan(fabsf(pair(i).x), fabsf(pair(i).y)));
@@ -91,6 +96,7 @@ static TL_DEVICE float greatest_of_team(float own, int team) {
 
 template <int Dtype, bool Whole>
 static TL_DEVICE void quantize(const tl_quantize_params& p) {
+  constexpr int kHeld = TL_QUANTIZE_HELD / (Whole ? 1 : 2);  // single elements take more registers on their way in
   const int team = 1 << p.team_shift, member = threadIdx.x & (team - 1);
   const uint32_t number = blockIdx.x * (blockDim.x >> p.team_shift) + (threadIdx.x >> p.team_shift);
   const Region region(p, number);
@@ -101,7 +107,7 @@ static TL_DEVICE void quantize(const tl_quantize_params& p) {
 #pragma unroll
   for (int i = 0; i < kHeld; i++) held[i].load(p.x, spot(i));
   for (int64_t i = kHeld; spot(i).count; i++) more.load(p.x, spot(i)), greatest = more.greatest(greatest);
-  for (const auto& vector : held) greatest = vector.greatest(greatest);
+  for (auto& vector : held) greatest = vector.greatest(greatest), vector.forget_values();
   greatest = p.greatest && !p.measures ? __uint_as_float(*p.greatest) : greatest_of_team(greatest, team);
   if (p.measures) return void(member == 0 && atomicMax(p.greatest, __float_as_uint(greatest)));
   const float scale = scale_for(greatest, p.format, p.power_of_two), factor = fast_reciprocal(scale);

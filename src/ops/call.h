@@ -56,7 +56,8 @@ typedef struct {
 
 // The place of scales among the call's inputs, or -1, and the shifts that tl_scales has.
 typedef struct {
-  int8_t input, shifts[2];
+  int16_t input;
+  uint8_t shifts[2];
 } tl_bound_scales;
 
 // The outputs are q and its scales.

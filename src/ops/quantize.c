@@ -79,7 +79,7 @@ int tl_bind_scales(tl_call* call, const char* name, const tl_tensor* scales, con
     fits &= in_blocks || (count == size && summed != -1 - from_end);
     bound->shifts[1 - from_end] = in_blocks ? TL_SCALE_SHIFT : 0;
   }
-  if (fits) return bound->input = (int8_t)tl_add_input(call, scales), 0;
+  if (fits) return bound->input = (int16_t)tl_add_input(call, scales), 0;
   return tl_fail("%s: %s has the shape %s; for %s it must be (%s, %s)%s", call->name, name, tl_dims_text(own).s,
                  tl_dims_text(dims).s, sizes_for(tl_from_end(&dims, 1), summed == -2).s,
                  sizes_for(tl_from_end(&dims, 0), summed == -1).s,

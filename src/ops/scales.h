@@ -7,7 +7,7 @@
 int tl_read_quantizing(const char* op, const tl_quantize_options* o, tl_quantize_call* how);
 
 // The shape of the scales of a tensor of this shape.
-tl_dims tl_scale_dims(tl_dims of_values, tl_per per);
+tl_dims tl_scale_dims(tl_dims dims, tl_per per);
 
 // A dense tensor of an FP8 dtype.
 int tl_vet_fp8(const char* op, const char* name, const tl_tensor* t);

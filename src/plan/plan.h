@@ -16,7 +16,7 @@ typedef struct {
   bool early;          // may start before the previous kernel ends: the kernel itself waits, with griddepcontrol.wait
 } tl_launch;
 
-// A build of a kernel that is compiled when it is first needed, since it holds a user's function.
+// A build of a kernel that is compiled when it is first needed, since it holds a user's function or a timeline's marks.
 typedef struct tl_variant {
   uint64_t digest;
   void (*write_source)(const struct tl_variant* variant, char* text, size_t capacity);
@@ -46,7 +46,8 @@ typedef struct {
   uint32_t* counters;  // TL_COUNTERS zeros, which kernels leave as zeros
   const float* zero_and_one;
   tl_bad_position* bad_position;
-  bool on_gpu;  // tables are read in the copies listed here, and not where they lie on the host
+  bool on_gpu;        // tables are read in the copies listed here, and not where they lie on the host
+  bool instrumented;  // kernels that have marks are compiled with them
   int32_t table_count;
   const tl_placed_table* tables;
 } tl_places;

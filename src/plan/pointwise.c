@@ -46,8 +46,8 @@ static int copy_transposed(tl_plan* plan, tl_walk walk) {
   tl_walk_swap_axes(&walk, 1, transposed_axis(&walk));
   const int64_t matrices = walk.count / walk.shape[0] / walk.shape[1];
   const int64_t tiles = tl_pieces(walk.shape[0], TL_TRANSPOSE_TILE) * tl_pieces(walk.shape[1], TL_TRANSPOSE_TILE);
-  static const char* const KERNELS[] = {"copy_transposed_8", "copy_transposed_16", "copy_transposed_32"};
-  const char* kernel = KERNELS[tl_dtype_size(walk.operands[0].dtype) / 2];
+  const int size = tl_dtype_size(walk.operands[0].dtype);
+  const char* kernel = size == 1 ? "copy_transposed_8" : size == 2 ? "copy_transposed_16" : "copy_transposed_32";
   return TL_PLAN_KERNEL(plan, tl_glue_launch("glue/copy", kernel, matrices * tiles * TL_GLUE_THREADS), &walk);
 }
 

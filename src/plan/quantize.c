@@ -36,7 +36,7 @@ static int plan_kernels(tl_plan* plan, tl_quantize_params p) {
                                            {"quantize_bf16", "quantize_f16", "quantize_f32"}};
   if (p.per == TL_PER_TENSOR)
     p.cols = (int64_t)TL_QUANTIZE_LEAST_THREADS * A_THREAD, p.regions = tl_divide_up(p.count, p.cols);
-  const int64_t area = p.per == TL_PER_SQUARE ? TL_SCALE_BLOCK * TL_SCALE_BLOCK
+  const int64_t area = p.per == TL_PER_SQUARE ? (int64_t)TL_SCALE_BLOCK * TL_SCALE_BLOCK
                        : p.per == TL_PER_RUN  ? TL_SCALE_BLOCK
                                               : p.cols;
   while ((int64_t)A_THREAD << p.team_shift < area && 1 << p.team_shift < MOST_THREADS) p.team_shift++;
@@ -91,7 +91,7 @@ static int merge_batches(tl_plan* plan, const tl_dims* batch, tl_dtype dtype, tl
   return 0;
 }
 
-int tl_plan_dequantize(tl_plan* plan, const tl_tensor* given, const tl_tensor* given_scales, const int8_t shifts[2],
+int tl_plan_dequantize(tl_plan* plan, const tl_tensor* given, const tl_tensor* given_scales, const uint8_t shifts[2],
                        const tl_tensor* result, bool reference) {
   const tl_dims dims = tl_dims_of(given), batch = tl_leading(dims, 2);
   if (tl_dims_count(&dims) == 0) return 0;

@@ -15,7 +15,7 @@ typedef struct {
   tl_variant variant;
   const tl_map* maps[TL_MAX_CHAIN];  // by their numbers; one that this kernel does not run is NULL
   struct {                           // all that the text depends on
-    uint64_t steps, dacts, forms, widths, dtypes, operands, gathers, merges, scores, map_count;
+    uint64_t steps, dacts, forms, widths, dtypes, operands, gathers, merges, scores, marks, map_count;
     char source[192];
     map_use maps[TL_MAX_CHAIN];
   } key;
@@ -134,6 +134,7 @@ static void write_source(const tl_variant* variant, char* text, size_t capacity)
   const uint64_t masks[] = {r->key.steps,  r->key.dacts,    r->key.forms,   r->key.widths,
                             r->key.dtypes, r->key.operands, r->key.gathers, r->key.merges};
   text[0] = 0;
+  if (r->key.marks) tl_append_text(text, capacity, "#define TL_TIMELINE\n");
   tl_append_text(text, capacity, "#define TL_MAPS %d\n", (int)r->key.map_count);
   for (int i = 0; i < TL_COUNT(names); i++) {
     tl_append_text(text, capacity, "#define TL_%s %lluull\n", names[i], (unsigned long long)masks[i]);
@@ -169,15 +170,17 @@ static void note_step(recipe* r, tl_map* const* maps, const tl_instruction* step
 
 int tl_add_kernel(tl_plan* plan, const tl_program* program, tl_map* const* maps, tl_kernel_source source,
                   tl_action action, const void* params, size_t bytes) {
+  const bool marks = plan->places.instrumented && !source.unmarked;
   bool has_maps = false;
   for (int i = 0; i < program->length; i++) has_maps |= program->steps[i].kind == TL_STEP_MAP;
-  if (has_maps) {
+  if (has_maps || marks) {
     recipe r = {.variant.write_source = write_source,
                 .key = {.forms = 1U << source.form,
                         .widths = 1U << source.narrower,
                         .gathers = source.gathers,
                         .merges = source.merges,
-                        .scores = source.scores}};
+                        .scores = source.scores,
+                        .marks = marks}};
     tl_append_text(r.key.source, sizeof r.key.source, "%s", source.source);
     for (int i = 0; i < program->length; i++) note_step(&r, maps, &program->steps[i]);
     r.variant.digest = tl_hash(0, &r.key, sizeof r.key);

@@ -1,5 +1,5 @@
-// The kernel for a chain that has maps: the same source as the precompiled one, with the traced functions written out
-// in CUDA and everything that the call does not use left out.
+// The kernel for a chain that has maps, or for a timeline: the same source as the precompiled one, with the traced
+// functions written out in CUDA and everything that the call does not use left out.
 #pragma once
 
 #include "ops/chain.h"
@@ -9,9 +9,10 @@ typedef struct {
   const char* source;
   int32_t form, narrower;  // pick a product's main loop
   bool gathers, merges;
-  bool scores;  // it is attention's, whose maps also have slopes, and know along which axes their arguments vary
+  bool scores;    // it is attention's, whose maps also have slopes, and know along which axes their arguments vary
+  bool unmarked;  // it has nothing to show in a timeline
 } tl_kernel_source;
 
-// Appends a kernel, which is compiled from `source` if the program has maps. Those are listed by a step's `which`.
+// Appends a kernel, which is compiled from `source` if need be. The maps are listed by a step's `which`.
 int tl_add_kernel(tl_plan* plan, const tl_program* program, tl_map* const* maps, tl_kernel_source source,
                   tl_action action, const void* params, size_t bytes);

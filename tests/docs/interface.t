@@ -8,9 +8,9 @@ local options = require "tilua.base.options"
 local MEMBERS = {
   { "T", function() return T end, [[randn rand zeros ones empty full randint seed tensor index_add apply load save
     contents device gemm gemm_symmetric gemm_backward chain math softmax softmax_backward layout sparse to_sparse check
-    compare assert_check assert_close bench profile tune configs explain with kernel i32 i64 f32
-    attention attention_backward position quantize dequantize experiment rmsnorm layernorm rmsnorm_backward layernorm_backward cross_entropy
-    cross_entropy_backward topk route take index_copy rope cat arange capture]] },
+    compare assert_check assert_close bench profile timeline tune configs explain with kernel i32 i64 f32
+    attention attention_backward position quantize dequantize experiment rmsnorm layernorm rmsnorm_backward
+    layernorm_backward cross_entropy cross_entropy_backward topk route take index_copy rope cat arange capture]] },
   { "T.layout", function() return T.layout end, [[dense fixed variable bigbird longformer sliding_window random
     from_function from_strings from_tensor from_mtx]] },
   { "T.math", function() return T.math end,
@@ -52,7 +52,7 @@ local OPTIONS = {
   ["layout.sliding_window"] = PATTERN .. "window_blocks",
   ["layout.random"] = "rows cols block heads density seed",
   ["layout.from_function"] = "rows cols block heads keep",
-  check = "reference", compare = "rtol atol", bench = "cache", with = "backend batch_invariant",
+  check = "reference", compare = "rtol atol", bench = "cache", timeline = "file", with = "backend batch_invariant",
   experiment = "name sweep quick where case baseline reference agree metrics",
 }
 

@@ -4,7 +4,9 @@ local cli = require "tests.support.cli"
 local lab = require "tests.support.lab"
 local test = require "tilua.test"
 
-local TESTED_ELSEWHERE = { cost_model = true, generate = true, gpt2_mlp = true, regression = true, scoreboard = true }
+local TESTED_ELSEWHERE = {
+  cost_model = true, generate = true, gpt2_mlp = true, regression = true, scoreboard = true, timeline = true,
+}
 
 -- Returns the lines of its log, all of which passed.
 local function run(name, ...)
@@ -50,4 +52,15 @@ test("mlp.lua fails on files that do not fit, and names both shapes", function()
     "w=" .. saved(T.randn { 10, 16 }), cwd = cli.folder() }
   test.equal(result.status, 1)
   test.ok(result.err:find "24" and result.err:find "16", result.err)
+end)
+
+test("timeline.lua draws its two pictures", function()
+  test.needs_gpu()
+  if test.small then test.skip "it runs in a process of its own" end
+  local folder = cli.folder()
+  local result = cli.run { "run", cli.root .. "/experiments/timeline.lua", "--quick", "--device", "gpu", cwd = folder }
+  test.equal(result.status, 0, result.out .. result.err)
+  for _, name in ipairs { "product", "attention" } do
+    test.ok(cli.read(("%s/timeline_%s.svg"):format(folder, name)):find ">multiply<", name)
+  end
 end)

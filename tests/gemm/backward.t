@@ -50,7 +50,7 @@ test("mistakes", function()
   test.raises(function() T.gemm_backward(T.ones { 2, 5, 3 }, a, b) end, "grad is (2, 5, 3)")
   test.raises(function() T.gemm_backward(nil, a, b) end, "grad must be a tensor, got nil")
   test.raises(function() T.gemm_backward(T.ones({ 5, 3 }, "f16"), a, b) end, "one dtype")
-  test.raises(function() T.gemm_backward(T.ones { 5, 3 }, a, b, { gather = { 0 } }) end, 'unknown option "gather"')
+  test.raises(function() T.gemm_backward(T.ones { 5, 3 }, a, b, { layout = 1 }) end, 'unknown option "layout"')
 end)
 
 test("mistakes in options are told in the caller's terms", function()

@@ -18,7 +18,7 @@ int refuse(void) { return REST; }
 ---Every other entry point that tilua names, in each version that cuda.h may rename it to.
 local function other_entries()
   local lines = {}
-  for name in cli.read("src/gpu/driver.h"):gmatch "X%((cu%w+)%)" do
+  for name in cli.read("src/gpu/driver.h"):gmatch "X%((cu[%w_]+)%)" do
     for _, suffix in ipairs(DRIVER:find(name .. "(", 1, true) and {} or { "", "_v2" }) do
       lines[#lines + 1] = ('int %s%s(void) __attribute__((alias("refuse")));\n'):format(name, suffix)
     end

@@ -86,8 +86,5 @@ test("mistakes", function()
   test.raises(function() T.capture(function() return x:sum() end) end, "capture: the function reads a tensor")
   test.raises(function() T.capture(function() x:set(2, 0, 0, 0) end) end, "capture: the function writes a tensor")
   test.raises(function() T.capture(function() return x + 1 end)(x) end, "takes no arguments")
-  local order = i32 { 1, 0 }
-  test.raises(function() T.capture(function() return T.gemm(x, x, { batch_order = order }) end) end,
-    "gemm: the host reads batch_order, so a captured function would freeze it")
   test.equal(T.capture(function() return x + T.tensor { 1 } end)():sum(), 16)
 end)

@@ -63,7 +63,8 @@ static void audit_partial_folds(const audit* a, const tl_schedule* s, const tl_i
   const int patch_cols = step->b > 1 ? TL_PASS_COLS : s->tile_n;
   const int across = (s->n - 1) / s->tile_n * (int)step->b + (s->n - 1) % s->tile_n / patch_cols + 1;
   CHECK(down || (s->share == 0 && step->a == s->tile_n));
-  audit_matrix(a, TEMPORARY, &step->operand, s->outer, s->inner, down ? tl_divide_up(s->m, TL_SLAB_ROWS) : s->m, down ? 1 : across);
+  audit_matrix(a, TEMPORARY, &step->operand, s->outer, s->inner, down ? tl_divide_up(s->m, TL_SLAB_ROWS) : s->m,
+               down ? 1 : across);
 }
 
 static void audit_epilogue(const audit* a, const tl_gemm_params* params) {

@@ -17,7 +17,8 @@ void audit_quantize(audit* a) {
   const int held = TL_QUANTIZE_HELD * TL_QUANTIZE_VECTOR << p->team_shift;
   audit_tensors(a, p, p->per == TL_PER_TENSOR ? 1 : p->regions);
   audit_threads(a, p->regions << p->team_shift);
-  CHECK(p->per < TL_PER_RUN ? p->regions == tl_divide_up(p->count, p->cols) : held == (p->per == TL_PER_RUN ? 128 : 128 * 128));
+  CHECK(p->per < TL_PER_RUN ? p->regions == tl_divide_up(p->count, p->cols)
+                            : held == (p->per == TL_PER_RUN ? 128 : 128 * 128));
   CHECK(strstr(launch->kernel, "ragged") || ((uintptr_t)p->x % 16 == 0 && p->cols % TL_QUANTIZE_VECTOR == 0));
 }
 
@@ -34,7 +35,9 @@ void audit_dequantize(audit* a) {
   const int64_t outer = p->vectors / tl_divide_up(p->cols, TL_QUANTIZE_VECTOR) / p->rows / p->inner;
   const int64_t rows = ((p->rows - 1) >> p->scales.row_shift) + 1, cols = ((p->cols - 1) >> p->scales.col_shift) + 1;
   audit_threads(a, p->vectors);
-  audit_memory(a, READS, q->data, q->dtype, 4, (int64_t[]){outer, p->inner, p->rows, p->cols}, (int64_t[]){q->outer, q->inner, q->row, q->col});
-  audit_memory(a, READS, s->data, s->dtype, 4, (int64_t[]){s->data ? outer : 0, p->inner, rows, cols}, (int64_t[]){s->outer, s->inner, s->row, s->col});
+  audit_memory(a, READS, q->data, q->dtype, 4, (int64_t[]){outer, p->inner, p->rows, p->cols},
+               (int64_t[]){q->outer, q->inner, q->row, q->col});
+  audit_memory(a, READS, s->data, s->dtype, 4, (int64_t[]){s->data ? outer : 0, p->inner, rows, cols},
+               (int64_t[]){s->outer, s->inner, s->row, s->col});
   audit_run(a, WRITES, p->result, outer * p->inner * p->rows * p->cols * tl_dtype_size(p->dtype));
 }

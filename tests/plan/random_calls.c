@@ -162,7 +162,8 @@ static const tl_chain* any_ending(bool may_reduce) {
   static tl_chain chain;
   chain.length = 0;
   if (one_in(2)) CHECK(tl_chain_act(&chain, "swiglu") == 0);
-  for (int i = may_reduce ? between(1, 2) : 0; i > 0; i--) CHECK(tl_chain_reduce(&chain, "logsumexp", between(-2, -1)) == 0);
+  for (int i = may_reduce ? between(1, 2) : 0; i > 0; i--)
+    CHECK(tl_chain_reduce(&chain, "logsumexp", between(-2, -1)) == 0);
   CHECK((one_in(2) ? 0 : may_reduce && one_in(2) ? tl_chain_drop(&chain) : tl_chain_quantize(&chain, NULL)) == 0);
   return &chain;
 }
@@ -170,7 +171,8 @@ static const tl_chain* any_ending(bool may_reduce) {
 static int draw_reducing(tl_request* r) {
   const tl_dtype dtype = any_float();
   const int64_t m = any_size(900), n = 2 * any_size(600), k = any_depth();
-  const tl_gemm_options o = {any_ending(true), .m_offsets = one_in(3) ? any_offsets(3, m) : NULL, .batch_invariant = one_in(5)};
+  const tl_gemm_options o = {any_ending(true), .m_offsets = one_in(3) ? any_offsets(3, m) : NULL,
+                             .batch_invariant = one_in(5)};
   const tl_tensor* a = any_input(dtype, matrices(o.m_offsets ? (tl_dims){0} : any_batch(3), m, k));
   return tl_request_gemm(r, a, any_input(dtype, o.m_offsets ? DIMS(3, k, n) : DIMS(k, n)), &o);
 }
@@ -189,7 +191,8 @@ static tl_tensor* any_fp8(tl_dims dims) { return any_input(one_in(4) ? TL_E5M2 :
 
 static int draw_fp8_product(tl_request* r) {
   const int64_t lines = any_size(900), n = 2 * any_size(400), k = one_in(2) ? 128 * between(1, 9) : any_depth();
-  tl_gemm_options o = {one_in(2) ? any_ending(false) : NULL, .precision = one_in(2) ? "fast" : NULL, .batch_invariant = one_in(8)};
+  tl_gemm_options o = {one_in(2) ? any_ending(false) : NULL, .precision = one_in(2) ? "fast" : NULL,
+                       .batch_invariant = one_in(8)};
   o.gather = lines && one_in(5) ? any_gather(any_size(500), lines) : NULL;
   o.m_offsets = one_in(4) ? any_offsets(3, o.gather ? o.gather->count : lines) : NULL;
   const tl_dims left = DIMS(lines, k), right = o.m_offsets || one_in(4) ? DIMS(3, k, n) : DIMS(k, n);
@@ -200,7 +203,9 @@ static int draw_fp8_product(tl_request* r) {
 static int draw_quantizing(tl_request* r) {
   static const tl_per_option PERS[] = {{"tensor"}, {"row"}, {NULL, 1, 128}, {NULL, 128, 128}};
   const tl_dims dims = matrices(any_batch(3), any_size(300), any_size(one_in(4) ? 90000 : 600));
-  if (one_in(3)) return tl_request_dequantize(r, any_fp8(dims), any_scales(dims, -1), &(tl_dequantize_options){any_output(any_float(), dims)});
+  if (one_in(3))
+    return tl_request_dequantize(r, any_fp8(dims), any_scales(dims, -1),
+                                 &(tl_dequantize_options){any_output(any_float(), dims)});
   return tl_request_quantize(r, any_input(any_float(), dims), &(tl_quantize_options){PERS[between(0, 3)]});
 }
 

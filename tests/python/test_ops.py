@@ -168,7 +168,7 @@ class Mistakes(unittest.TestCase):
             tilua.softmax(self.X, causal=1)
 
     def test_positions_must_be_integers(self):
-        with self.assertRaisesRegex(ValueError, r"gather must be i32 or i64 with one axis, got f64 \(1,\)"):
+        with self.assertRaisesRegex(ValueError, r"gather must be i32 or i64 with one axis, got f64 \(1\)"):
             tilua.gemm(self.X, self.X.T, gather=np.zeros(1))
 
     def test_an_object_of_pythons_goes_by_its_type(self):

@@ -69,7 +69,7 @@ test("Tab completes the values of options, and the fields of a config", function
     ['T.gemm(a, b, { backend = "ho'] = 'pper"',
     ["T.gemm(a, b, { dtype = 'f32', backend='c"] = "ublas'",
     ["T.gemm(a, b, { backend = "] = '"',
-    ["T.gemm(a, b, { precision = "] = '"tf32"',
+    ['T.gemm(a, b, { precision = "t'] = 'f32"',
     ["T.gemm(a, b, { accumulate = t"] = "rue",
     ['T.gemm(a, b, { config = "'] = 'heuristic"',
     ["T.gemm(a, b, { config = bes"] = "t",

@@ -89,17 +89,12 @@ end
 ---@return any layout a tl_layout
 function arguments:layout(name, x) return layout.c_layout(self:hold(layout.expect(self.op, name, x))) end
 
----@param name string
----@param x any
----@return any positions a tl_positions
-function arguments:positions(name, x) return positions.c_positions(self:hold(positions.of(self.op, name, x))) end
-
 ---Positions that may stay on the device, and have any number of axes.
 ---@param name string
 ---@param x any
 ---@return any positions a tl_positions
 function arguments:indices(name, x)
-  if not tensor.is(x) then return self:positions(name, x) end
+  if not tensor.is(x) then return positions.c_positions(self:hold(positions.in_list(self.op, name, x))) end
   self:operand(name, self:hold(x))
   return positions.c_positions(self:hold(positions.in_tensor(self.op, x)))
 end

@@ -23,7 +23,8 @@ local tuned = require "tilua.ops.tuned"
 ---@field configs? fun(call: Call, backend: string): table[] the legal configs, the most promising first
 ---@field key? fun(call: Call): string the same for calls that one tuned config serves
 ---@field describe? fun(call: Call, choice: Choice): string[] lines for T.explain
----@field foresee? fun(call: Call, choice: Choice): any the tl_plan
+---@field foresee? fun(call: Call, choice: Choice, instrumented: boolean?): any the tl_plan
+---@field instrument? fun(call: Call): Call a copy for T.timeline, if the engine does not see to that
 ---@field opaque? boolean it has no reference, so a check can only guard it
 
 ---One validated call. `launch` reaches tensors only through `inputs` and `outputs`, so a mode may run a copy of the

@@ -15,7 +15,7 @@ local engine = {}
 
 local MOST_SOURCE, MOST_DESCRIPTION = 2 ^ 18, 2 ^ 14
 
----@param c any a tl_call that lacks the kernel with its maps in it
+---@param c any a tl_call that lacks the kernel with its maps or its marks in it
 local function compile_variant(c)
   local op, source = ffi.string(c.name) .. ": map", ffi.new("char[?]", MOST_SOURCE)
   local digest = C.tl_lacked_variant(native.context, source, MOST_SOURCE)
@@ -126,9 +126,11 @@ end
 
 ---@param call EngineCall
 ---@param choice Choice
+---@param instrumented? boolean
 ---@return any plan a tl_plan
-function COMMON.foresee(call, choice)
-  return native.made(C.tl_foresee(native.context, bound(call), call.card, choose(call, choice.backend, choice.config)))
+function COMMON.foresee(call, choice, instrumented)
+  local c_choice = choose(call, choice.backend, choice.config)
+  return native.made(C.tl_foresee_either(native.context, bound(call), call.card, c_choice, instrumented or false))
 end
 
 ---And what those with configs add.

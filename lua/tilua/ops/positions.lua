@@ -37,22 +37,6 @@ end
 ---@return boolean
 local function is_known(t) return known[t] and known[t].version == t.storage.version end
 
----@param op string
----@param name string
----@param t Tensor
----@return Positions
-local function from_tensor(op, name, t)
-  if #tensor.expect(op, name, t).dims ~= 1 or dtype.is_float[t.dtype] then
-    errors.raise("%s: %s must be i32 or i64 with one axis, got %s %s", op, name, t.dtype, shape.format(t.dims))
-  end
-  if storage.hooks.blind then
-    errors.raise("%s: the host reads %s, so a captured function would freeze it; pass a list", op, name)
-  end
-  if is_known(t) then return known[t] end
-  host.announce(op, "read")
-  return read(t)
-end
-
 ---Says that an op has made these positions on the device, so that no other op waits to look at them.
 ---@param ... Tensor
 ---@return Tensor ...
@@ -61,8 +45,7 @@ function positions.made_on_device(...)
   return ...
 end
 
----For an op whose kernels can do without the host. A tensor is not read if it was made on the device, if a timed
----function has written it, or if a captured function uses it.
+---A tensor is not read if it was made on the device, if a timed function has written it, or if a captured one uses it.
 ---@param op string
 ---@param t Tensor
 ---@return Positions
@@ -81,7 +64,7 @@ end
 ---@param name string
 ---@param given any
 ---@return Positions
-local function from_list(op, name, given)
+function positions.in_list(op, name, given)
   if known[given] and shape.equal(known[given].list, given) then return known[given] end
   local length = shape.list_length(given)
   if not length then errors.raise("%s: %s must be a list or a tensor, got %s", op, name, errors.describe(given)) end
@@ -93,17 +76,8 @@ local function from_list(op, name, given)
     end
     values[i - 1] = list[i]
   end
-  return { handle = native.own(C.tl_positions_create(values, length), C.tl_positions_destroy), list = list }
-end
-
----@param op string
----@param name string
----@param given any
----@return Positions
-function positions.of(op, name, given)
-  local found = (tensor.is(given) and from_tensor or from_list)(op, name, given)
-  known[given] = found
-  return found
+  known[given] = { handle = native.own(C.tl_positions_create(values, length), C.tl_positions_destroy), list = list }
+  return known[given]
 end
 
 ---@param p Positions

@@ -7,7 +7,10 @@
 // A warp's accumulators: `Strips` strips of 16 rows × N columns, in the layout that mma and wgmma share. A fragment
 // is 16 × 8. In fragment j, lane l holds x[strip][4 j + 2 h + e] at row l / 4 + 8 h and column 8 j + 2 (l % 4) + e.
 // `AtOnce` is how many values the compiler may work on together where that takes temporaries, or 0 for all.
-template <int Strips, int N, int AtOnce = (Strips * N > 256 ? 32 : N == 256 ? 64 : 0)>
+template <int Strips, int N,
+          int AtOnce = (Strips * N > 256 ? 32
+                        : N == 256       ? 64
+                                         : 0)>
 struct Accumulators {
   static constexpr int kStrips = Strips, kCols = N, kFragments = N / 8;
   static constexpr bool kHasRoom = Strips * N <= 256;  // for code that trades registers for speed

@@ -68,7 +68,7 @@ typedef struct {
 int tl_plan_hopper_attention(tl_plan* plan, const tl_attention_kernel* kernel, const tl_lines* const operands[4],
                              const tl_attention_params* params, struct tl_map* const* maps);
 
-int tl_plan_attention_kernels(tl_plan* plan, const tl_call* call, const tl_choice* choice);
+int tl_plan_attention_kernels(tl_plan* plan, const tl_call* given, const tl_choice* choice);
 
 // ---- The reference
 

@@ -5,7 +5,7 @@
 
 enum { MOST_GATES = 3 };  // one more would leave the narrowest patch less than 16 bytes wide
 
-static const tl_kernel_source PASS = {.source = "#include \"kernels/gemm/pass.cu\""};
+static const tl_kernel_source PASS = {.source = "#include \"kernels/gemm/pass.cu\"", .unmarked = true};
 
 int tl_steps_that_fit(const tl_program* program, bool transposed, bool sparse) {
   for (int i = 0, gates = 0; i < program->length; i++) {

@@ -76,7 +76,8 @@ static int adapt_fp8(tl_plan* plan, tl_call* call, tl_backend backend, tl_tensor
       call->inputs[i] = &copies[i], g->dtype = g->b_dtype = TL_F32;
     } else if (scales && scales->dtype != TL_F32) {
       tl_tensor distinct = *scales;  // the config goes by which axes they differ along
-      for (int axis = 0; axis < distinct.rank; axis++) distinct.shape[axis] = scales->strides[axis] ? scales->shape[axis] : 1;
+      for (int axis = 0; axis < distinct.rank; axis++)
+        distinct.shape[axis] = scales->strides[axis] ? scales->shape[axis] : 1;
       TL_TRY(tl_plan_clone(plan, &distinct, TL_F32, &copies[place]));
       call->inputs[place] = &copies[place];
     }

@@ -11,9 +11,9 @@ cdef extern from "lauxlib.h":
     int luaL_ref(lua_State* L, int table)
     void luaL_unref(lua_State* L, int table, int ref)
 
+    void lua_call(lua_State* L, int arguments, int results)
     int lua_pcall(lua_State* L, int arguments, int results, int handler)
     int lua_cpcall(lua_State* L, lua_CFunction function, void* data)
-    int lua_error(lua_State* L)
     int lua_upvalueindex(int place)
 
     int lua_gettop(lua_State* L)

@@ -110,12 +110,15 @@ cdef class Crossing:
         return self.raised is None
 
 
-# lua_error does not return, so this function holds no Python object.
+# An error does not return, so this function holds no Python object. It is raised by a call, because after lua_error
+# older LuaJITs go on taking a nested crossing's stack for the current one, and crash on leaving compiled code.
 cdef int call_python(lua_State* L) noexcept:
     if (<Crossing>lua_touserdata(L, lua_upvalueindex(1))).answer(L, <int>lua_tonumber(L, lua_upvalueindex(2))):
         return 1
+    lua_getglobal(L, "error")
     lua_pushlstring(L, "interrupted", 11)
-    return lua_error(L)
+    lua_call(L, 1, 0)
+    return 0
 
 
 cdef tuple pull_all(lua_State* L):

@@ -2,7 +2,7 @@
 # are remembered, so a warm call does not enter Lua. The request fills in those that hold Python's objects.
 
 cdef int MOST_SETTINGS = 256
-cdef frozenset OBJECT_FORMS = frozenset(["operand", "dense", "chain", "layout", "positions", "indices"])
+cdef frozenset OBJECT_FORMS = frozenset(["operand", "dense", "chain", "layout", "indices"])
 
 
 cdef class Settings:

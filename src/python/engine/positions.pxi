@@ -1,4 +1,4 @@
-# Offsets, gathers and the like. Those on the GPU stay there, unless the op is one that plans by their values.
+# Offsets, gathers and the like. Those on the GPU stay there.
 
 cdef int MOST_LISTS = 256
 cdef dict known_lists = {}  # so that a list which is given again is not copied to the GPU again
@@ -22,7 +22,7 @@ cdef Positions own_positions(tl_positions* made):
 cdef Positions positions_of_list(str op, str name, given):
     values = tuple(given)
     if not all([type(value) is int for value in values]):
-        lua["read_as"](op, "positions", name, values)
+        lua["read_as"](op, "indices", name, values)
         values = tuple([int(value) for value in values])
     cdef Positions positions = known_lists.get(values)
     if positions is not None:
@@ -40,35 +40,23 @@ cdef Positions positions_of_list(str op, str name, given):
     return positions
 
 
-cdef Positions positions_read(tl_context* context, const tl_tensor* t):
+cdef Positions positions_read(const tl_tensor* t):
     """With a copy of their values, for the op to validate."""
     cdef tl_results made
     cdef int64_t* values = <int64_t*>allocate_bytes(sizeof(int64_t) * (tl_count_of(t) + 1))
     made.count = 0
     try:
-        insist(tl_clone(context, t, "i64", &made))
-        insist(tl_read(context, made.at, values))
+        insist(tl_clone(cpu_context, t, "i64", &made))
+        insist(tl_read(cpu_context, made.at, values))
         return own_positions(tl_positions_in(t, values))
     finally:
         free(values)
         if made.count:
-            tl_free(context, made.at)
+            tl_free(cpu_context, made.at)
 
 
-cdef Positions positions_in_tensor(Request r, str name, const tl_tensor* t, bint needs_values):
-    cdef tl_loan loan
+cdef Positions positions_in_tensor(Request r, str name, const tl_tensor* t):
     insist(tl_vet_operand(r.word(r.op), r.word(name), t))
-    if t.dtype != TL_I32 and t.dtype != TL_I64 or needs_values and t.rank != 1:
-        raise ValueError(f"{r.op}: {name} must be i32 or i64{' with one axis' if needs_values else ''}, got "
-                         f"{DTYPE_NAMES[<int>t.dtype]} {sizes(t.shape, t.rank)}")
-    if t.device == TL_CPU:
-        return positions_read(cpu_context, t)
-    if not needs_values:
-        return own_positions(tl_positions_in(t, NULL))
-    r.gpu.borrow(r.stream, &loan)
-    try:
-        if tl_gpu_is_capturing(r.gpu.c):
-            raise ValueError(f"{r.op}: the host reads {name}, so a graph would freeze it; pass a list")
-        return positions_read(r.gpu.context, t)
-    finally:
-        r.gpu.give_back(&loan, 0)
+    if t.device == TL_CPU and (t.dtype == TL_I32 or t.dtype == TL_I64):
+        return positions_read(t)
+    return own_positions(tl_positions_in(t, NULL))

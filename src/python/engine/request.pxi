@@ -136,12 +136,12 @@ cdef class Request:
         self.tables.append(x)
         return <tl_layout*><uintptr_t>x.address
 
-    cdef const tl_positions* positions(self, str name, x, bint needs_values=False) except NULL:
+    cdef const tl_positions* positions(self, str name, x) except NULL:
         cdef Positions positions
         if isinstance(x, (list, tuple, range)):
             positions = positions_of_list(self.op, name, x)
         else:
-            positions = positions_in_tensor(self, name, self.operand(name, x, False, "positions"), needs_values)
+            positions = positions_in_tensor(self, name, self.operand(name, x, False, "positions"))
         self.tables.append(positions)
         return positions.c
 
@@ -157,8 +157,8 @@ cdef class Request:
             return self.chain(name, value)
         if form == "layout":
             return self.layout(name, value)
-        if form == "positions" or form == "indices":
-            return self.positions(name, value, form == "positions")
+        if form == "indices":
+            return self.positions(name, value)
         return self.operand(name, value, name == "out", form)
 
     cdef const void* options(self, str struct, dict given) except? NULL:

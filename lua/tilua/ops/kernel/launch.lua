@@ -16,6 +16,7 @@ local C = native.C
 ---@class KernelCall: Call
 ---@field program Program
 ---@field geometry any a tl_geometry, or nil for an empty grid
+---@field threads integer of a block
 ---@field arguments Argument[]
 ---@field partial? boolean
 ---@field places table<integer, integer> for each argument that has a tensor, where that stands in `inputs`
@@ -72,6 +73,15 @@ local function run(call)
   native.check(status == 0 and C.tl_kernel_wait(call.program.handle) or status, call.op.name)
 end
 
+---@param call KernelCall
+---@return KernelCall
+local function instrument(call)
+  local copy = dispatch.with_tensors(call, call.inputs, call.outputs) --[[@as KernelCall]]
+  copy.program = program.instrumented(call.program)
+  geometry.vet_threads(call.op.name, call.threads, copy.program)
+  return copy
+end
+
 ---@return string
 local function own() return "own" end
 
@@ -88,10 +98,11 @@ return function(built, origin, o, ...)
   if not gpu then errors.raise("%s: a kernel needs a GPU to run on: %s", name, absence) end
   geometry.vet_threads(name, threads, built)
   local call = {
-    op = { name = name, backend = own, opaque = true, launch = run, describe = function() return origin end },
+    op = { name = name, backend = own, opaque = true, launch = run, instrument = instrument,
+      describe = function() return origin end },
     device = "gpu", inputs = {}, outputs = {}, overwrites = {}, partial = o.partial, bytes = 0,
     flops = options.number(name, "flops", shape.number(o.flops) or o.flops, 0, 2 ^ 80) or 0,
-    program = built, geometry = sizes, arguments = bound, places = {},
+    program = built, geometry = sizes, threads = threads, arguments = bound, places = {},
   }
   add_tensors(call, options.typed(name, "partial", o.partial, "boolean"))
   call.bytes = options.number(name, "bytes", shape.number(o.bytes) or o.bytes, 0, 2 ^ 80) or call.bytes

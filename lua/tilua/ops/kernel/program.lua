@@ -10,6 +10,7 @@ local C = native.C
 
 ---@class Program
 ---@field name string
+---@field source Source
 ---@field file string
 ---@field symbol string
 ---@field image string a cubin, or PTX
@@ -47,7 +48,7 @@ end
 ---@return Program
 function program.build(from, name, flags)
   local text, snapshot = source.read(from, flags)
-  local built = { name = name, file = from.file, symbol = name, image = text, snapshot = snapshot }
+  local built = { name = name, source = from, file = from.file, symbol = name, image = text, snapshot = snapshot }
   if from.kind == "cubin" then
     vet_cubin(from.file, text)
     return built
@@ -98,6 +99,17 @@ function program.load(built)
   native.check(C.tl_kernel_most_threads(handle, threads), op)
   built.handle, built.most_threads = handle, threads[0]
   built.parameters = built.parameters or parameters_from_driver(handle)
+end
+
+---A loaded copy with its timeline's marks compiled in, or the program itself if it came compiled.
+---@param built Program
+---@return Program
+function program.instrumented(built)
+  local recipe = built.recipe
+  if not recipe then return built end
+  local copy = program.build(built.source, built.name, { "-DTL_TIMELINE", unpack(recipe.flags) })
+  program.load(copy)
+  return copy
 end
 
 return program

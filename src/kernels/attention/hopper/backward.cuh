@@ -43,7 +43,9 @@ class MainLoop {
     auto& others = control().others;
     const bool has_begun = Inner || stream.has_begun();
     others[1].wait_until_full(stream.place);
+    timeline_span("wait for its turn");
     turn.take();
+    timeline_span("multiply");
     if constexpr (kUsesProbabilities) by_probabilities.add(stream.before.slot, stream.adds);
     if constexpr (S::kAddsDq) by_gradients.add(dq.own_slopes(), stream.before.slot, stream.adds);
     if constexpr (kUsesGradients && !S::kAddsDq) by_gradients.add(stream.before.slot, stream.adds);
@@ -60,6 +62,7 @@ class MainLoop {
     gradients.each([](float& x) { kUsesGradients ? pin_register(x) : void(x = 0); });
     if constexpr (!S::kByKeys) release(others[1], stream.place.slot);
     if constexpr (!S::kAddsDq) stream.leave_own();
+    timeline_span("softmax");
   }
 
   TL_DEVICE auto queries() const {
@@ -92,6 +95,7 @@ class MainLoop {
       sums.each(pin_register);
       store_gradient<1 << S::kDtype>(done, sums, which, S::slab(warp_id()));
     };
+    timeline_span("store");
     if constexpr (S::kAddsDq) tma_store_wait<0>();  // for the slab
     if constexpr (kUsesGradients) store_one(by_gradients.sums, 0);
     if constexpr (kUsesProbabilities) store_one(by_probabilities.sums, 1);

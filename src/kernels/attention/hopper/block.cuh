@@ -25,6 +25,7 @@ struct Stream {
   TL_DEVICE void wait_for_step() {
     task_before = order.task, adds = !order.is(Order::kStarts);
     before = place, place.advance(S::kStages);
+    timeline_span("wait for a stage");
     control().others[0].wait_until_full(place);
   }
 
@@ -58,9 +59,19 @@ struct Stream {
 
 TL_DEVICE Strip strip_of(const tl_attention_params& p, int task) { return {p, control().tasks[task], warp_id() * 16}; }
 
+TL_DEVICE void name_roles(int warp) {
+  if (warp == 0) timeline_role("math 0");
+  if (warp == 4) timeline_role("math 1");
+  if (warp == kSchedulerWarp) timeline_role("scheduler");
+  if (warp == kLoaderWarp0) timeline_role("loader 0");
+  if (warp == kLoaderWarp1) timeline_role("loader 1");
+}
+
 template <template <class> class MainLoop, class S>
 TL_DEVICE void attention_block(const tl_hopper_attention_params& p) {
+  const Timeline timeline;
   const int warp = warp_id();
+  name_roles(warp);
   if (warp == 0) init_barriers<S>();
   if (warp == 1 && lane_id() < 2 + S::kOwnOperands) tma_prefetch_map(p.maps + lane_id());
   __syncthreads();

@@ -8,6 +8,7 @@
 #include "kernels/attention/softmax.cuh"
 #include "kernels/pipeline/queue.cuh"
 #include "kernels/ptx/tma.cuh"
+#include "kernels/timeline.cuh"
 
 constexpr int kMathWarps = 8;
 

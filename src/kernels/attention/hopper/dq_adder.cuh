@@ -23,13 +23,16 @@ class DqAdder {
   TL_DEVICE void add(const tl_dq_sums& dq, int ago, int slot, int own_slot) {
     const RingPlace place = place_of(pooled - 1 - ago);
     Accumulators<1, kCols> share;
+    timeline_span("wait for slopes");
     control().slopes.wait_until_full(place);
+    timeline_span("multiply for dq");
     multiply(share, place.slot, own_slot);
     const StepQueries queries = control().queries[slot];
     tma_store_wait<0>();
     wgmma_wait<0>();
     share.each(pin_register);
     release(control().slopes, place.slot);
+    timeline_span("store dq");
     send(share, dq.planes[warp / 4], queries.first + warp % 4 * 16, queries.existing - warp % 4 * 16);
   }
 

@@ -34,7 +34,9 @@ class MainLoop {
   // Returns with the scores, while the last of P v still runs.
   template <bool Inner>
   TL_DEVICE void multiply() {
+    timeline_span("wait for its turn");
     turn.take();
+    timeline_span("multiply");
     queries.multiply(scores, stream.place.slot);
     if (Inner || stream.has_begun()) control().others[1].wait_until_full(stream.before);
     if (Inner) stream.read_flags();
@@ -52,6 +54,7 @@ class MainLoop {
   }
 
   TL_DEVICE void weigh(float2 greatest) {
+    timeline_span("softmax");
     softmax.keep_up(greatest, out.sums);
     softmax.weigh(scores, p.factor);
     out.round(scores);
@@ -75,10 +78,12 @@ class MainLoop {
     multiply<false>();
     wait_for_sums(stream.has_begun());
     if (order.is(Order::kStarts) && stream.has_begun()) {
+      timeline_span("store");
       store_out<1 << S::kDtype>(strip_of(p, stream.task_before), out.sums, factors, S::slab(warp_id()));
     }
     if (order.is(Order::kEnd)) return false;
     const Strip strip = strip_of(p, order.task);
+    timeline_span("chain");
     make_scores<S::kDtype, false>(strip, order.step(), scores);
     if (order.is(Order::kMasked)) Visible(strip, order.step()).keep(scores, -kInfinity);
     weigh(RunningSoftmax::greatest(scores, p.factor));

@@ -20,7 +20,9 @@ TL_DEVICE void load_own_tile(const tl_hopper_attention_params& p, int which, con
   const tl_span& own = task.sequence.own;
   const int panels = panels_of(which ? S::kWidth1 : S::kWidth0), panel = lane_id();
   const uint32_t full = control().own.full_barrier(place.slot);
+  timeline_span("wait for a free stage");
   control().own.wait_until_empty(place);
+  timeline_span("load");
   if (panel == 0) barrier_expect(full, panels * (s.tile_heads << s.shift) * kLineBytes);
   __syncwarp();
   if (panel >= panels) return;
@@ -39,7 +41,9 @@ TL_DEVICE void load_other_tile(const tl_hopper_attention_params& p, int which, c
   const tl_home home =
       loads && existing > 0 ? tl_home_of(&p.common.schedule.sequences, &task.sequence, order.first + line) : tl_home{};
   const uint32_t full = control().others[which].full_barrier(place.slot);
+  timeline_span("wait for a free stage");
   control().others[which].wait_until_empty(place);
+  timeline_span("load");
   if (lane_id() == 0 && which == 0) control().orders[place.slot] = order;
   if (lane_id() == 0) barrier_expect(full, panels * S::kOtherPanel);
   __syncwarp();
@@ -68,6 +72,7 @@ TL_DEVICE void load_operands(const tl_hopper_attention_params& p, int which) {
     if (!own_is_free) load_other_tile<S>(p, which, order, place), __syncwarp();
     if (loads_own) load_own_tile<S>(p, which, control().tasks[order.task], own_place), own_place.advance(S::kOwnTiles);
     if (own_is_free) __syncwarp(), load_other_tile<S>(p, which, order, place);
+    timeline_span("wait for a step");
   }
   pass_on_end(which, queue.front(), place);
 }

@@ -10,7 +10,9 @@ struct OrderWriter {
 
   TL_DEVICE void draft(const Step& step, int task, int flags) const {
     if (lane_id() != 0) return;
+    timeline_span("wait for room");
     control().queue.wait_until_empty(place);
+    timeline_span("schedule");
     control().items[place.slot] = {step.first, uint16_t(step.head), uint8_t(task),
                                    uint8_t(flags | step.masked * Order::kMasked), step.mask};
   }

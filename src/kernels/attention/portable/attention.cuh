@@ -5,6 +5,7 @@
 #include "kernels/attention/portable/plain_floats.cuh"
 #include "kernels/attention/portable/tensor_cores.cuh"
 #include "kernels/attention/result.cuh"
+#include "kernels/timeline.cuh"
 
 // A task's steps. The first warp finds each, in shared memory, since the accumulators leave no registers for that.
 struct Steps {
@@ -27,6 +28,13 @@ struct Steps {
   }
 };
 
+template <class Math>
+TL_DEVICE void wait_to_load(const Math& math) {
+  timeline_span("wait for a stage");
+  math.wait();
+  timeline_span("load");
+}
+
 // Keys and values take turns: each is loaded while the other is multiplied.
 template <int Width, int Others, int Strips, class Math>
 TL_DEVICE void attend(const tl_attention_params& p, const tl_task& task, Steps& steps, const Math& math) {
@@ -36,12 +44,14 @@ TL_DEVICE void attend(const tl_attention_params& p, const tl_task& task, Steps& 
   RunningSoftmax softmax[Strips];
   math.load_own(0);
   if (steps.exist[0]) math.load_other(0, steps.found[0]);
-  for (int turn = 0; math.wait(), steps.exist[turn]; turn = 1 - turn) {
+  for (int turn = 0; wait_to_load(math), steps.exist[turn]; turn = 1 - turn) {
     const Step& step = steps.found[turn];
     math.load_other(1, step), steps.find(p, task, 1 - turn);
+    timeline_span("multiply");
     math.multiply(scores, 0, step);
-    math.wait();
+    wait_to_load(math);
     if (steps.exist[1 - turn]) math.load_other(0, steps.found[1 - turn]);
+    timeline_span("softmax");
 #pragma unroll
     for (int i = 0; i < Strips; i++) {
       make_scores<-1, false>(strip(i), step, scores[i]);
@@ -49,8 +59,10 @@ TL_DEVICE void attend(const tl_attention_params& p, const tl_task& task, Steps& 
       softmax[i].keep_up(RunningSoftmax::greatest(scores[i], p.factor), out[i]);
       softmax[i].weigh(scores[i], p.factor);
     }
+    timeline_span("multiply");
     math.add(out, scores, 1, step);
   }
+  timeline_span("store");
 #pragma unroll
   for (int i = 0; i < Strips; i++) {
     float factors[2];
@@ -83,19 +95,23 @@ TL_DEVICE void differentiate(const tl_attention_params& p, const tl_task& task, 
   Accumulators<1, Others> scores[1], gradients[1] = {};
   if (!queries.by_keys) queries.rows.load(strip);
   math.load_own(0), math.load_own(1);
-  for (int turn = 0; math.wait(), steps.exist[turn]; turn = 1 - turn) {
+  for (int turn = 0; wait_to_load(math), steps.exist[turn]; turn = 1 - turn) {
     const Step& step = steps.found[turn];
     math.load_other(0, step), math.load_other(1, step), steps.find(p, task, 1 - turn);
     if (queries.by_keys && threadIdx.x < Others) {
       queries.columns.stage(threadIdx.x, StepQueries::of(p.schedule.sequences, task, step).statistics(p, threadIdx.x));
     }
-    math.wait();
+    wait_to_load(math);
+    timeline_span("multiply");
     math.multiply(scores, 0, step);
     if (which == 0) math.multiply(gradients, 1, step);
+    timeline_span("softmax");
     differentiate_step<-1>(strip, step, queries, scores[0], gradients[0]);
     if (which == 1) gradients[0] = scores[0];
+    timeline_span("multiply");
     math.add(sums, gradients, which, step);
   }
+  timeline_span("store");
   store_gradient<Math::kDtypes>(strip, sums[0], which, math.slab());
 }
 
@@ -104,6 +120,8 @@ TL_DEVICE void portable_attention(const tl_portable_attention_params& p) {
   extern __shared__ __align__(1024) char tiles[];
   __shared__ tl_task task;
   __shared__ Steps steps;
+  const Timeline timeline;
+  if (threadIdx.x == 0) timeline_role("math");
   wait_for_previous_kernel();
   if (!__syncthreads_or(threadIdx.x == 0 && tl_task_at(&p.common.schedule, blockIdx.x, &task))) return;
   steps.start(p.common, task), steps.find(p.common, task, 0);

@@ -5,6 +5,7 @@
 #include "kernels/gemm/walk.cuh"
 #include "kernels/pipeline/queue.cuh"
 #include "kernels/ptx/shared.cuh"
+#include "kernels/timeline.cuh"
 
 constexpr int kPanelLines = 64;  // of an MN-major tile: one stage of k for 64 rows or columns
 
@@ -80,3 +81,22 @@ TL_DEVICE bool is_work(const tl_tile& tile) { return tile.parts > 0; }
 using TileQueue = QueueReader<Control>;
 
 TL_DEVICE TileQueue tile_queue(const tl_hopper_params& p) { return {control(), p.queue_depth}; }
+
+// The waits that a timeline shows.
+
+TL_DEVICE bool wait_for_tile(const TileQueue& queue) {
+  timeline_span("wait for a tile");
+  return queue.wait();
+}
+
+TL_DEVICE void wait_to_load(RingPlace place) {
+  timeline_span("wait for a free stage");
+  control().stages.wait_until_empty(place);
+  timeline_span("load");
+}
+
+TL_DEVICE void wait_to_multiply(RingPlace place) {
+  timeline_span("wait for a stage");
+  control().stages.wait_until_full(place);
+  timeline_span("multiply");
+}

@@ -124,7 +124,7 @@ TL_DEVICE void scaling_loop(const tl_hopper_params& p, Acc& total, StageReader& 
   const float* columns = p.scales[1].data + scale_offset(p.scales[1], tile, tile.origin + lane_id() % 4 * 2);
   Accumulators<1, kCols> part;
   const auto multiply = [&](int pass) {
-    if (pass == 0) control().stages.wait_until_full(from.place);
+    if (pass == 0) wait_to_multiply(from.place);
     if (pass == 0 && p.gathers) async_proxy_fence();
     multiply_pass<kCols, Types>(part, from, from.place.slot * (p.stage_bytes >> 4), pass);
   };

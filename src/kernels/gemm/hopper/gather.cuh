@@ -85,13 +85,13 @@ template <class Sources>
 TL_DEVICE void gather_tiles(const tl_hopper_params& p, int half) {
   const tl_product& gemm = p.common.gemm;
   RingPlace place;
-  for (TileQueue queue = tile_queue(p); queue.wait(); queue.pop()) {
+  for (TileQueue queue = tile_queue(p); wait_for_tile(queue); queue.pop()) {
     const tl_tile& tile = queue.front();
     const char* start = batch_start(gemm.a, tile, 2);
     Position at = {tile.row + half * kPanelLines, tile.k_begin};
     const int end = tile.k_end;
     const auto fill_stage = [&](Sources& sources) {
-      control().stages.wait_until_empty(place);
+      wait_to_load(place);
       sources.copy(gemm.a, start, at, stage_address(p, place.slot) + half * kPanelLines * kLineBytes);
       copy_async_arrive(control().stages.full_barrier(place.slot));
       if (Sources::change_with_k(gemm.a)) sources = Sources(gemm, tile, {at.mn, at.k + 2 * TL_STAGE_K});

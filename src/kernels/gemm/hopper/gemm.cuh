@@ -29,6 +29,15 @@ TL_DEVICE void set_up(const tl_hopper_params& p, int warp, int word) {
   control().warmed[warp] = word;
 }
 
+TL_DEVICE void name_roles() {
+  const int warp = threadIdx.x / 32;
+  if (warp == 0) timeline_role("math 0");
+  if (warp == 4) timeline_role("math 1");
+  if (warp == kSchedulerWarp) timeline_role("scheduler");
+  if (warp == kLoaderWarpB) timeline_role("loader of B");
+  if (warp == kLoaderWarpA) timeline_role("loader of A");
+}
+
 // The smallest kernel takes half of a multiprocessor's registers, so that the next launch can start beside it.
 template <int Rows, int Cols>
 constexpr int kBlocksAtOnce = Rows* Cols == 64 * 64 ? 2 : 1;
@@ -39,6 +48,8 @@ TL_DEVICE void hopper_gemm(const tl_hopper_params& p) {
   static_assert(Rows % 64 == 0 && Rows * Cols <= 192 * 128, "a thread has room for 192 accumulators");
   constexpr int kRegisters = kBlocksAtOnce<Rows, Cols> == 2 ? 240 : 504;  // for one thread of each group
   constexpr int kMathRegisters = kRegisters == 240 ? 96 : Rows == 128 && Cols == 128 ? 216 : 232;
+  const Timeline timeline;
+  name_roles();
   const int word = touch_arguments(p);
   if (warp_id() < TL_HOPPER_MATH_WARPS) {
     set_up(p, warp_id(), word);
@@ -60,6 +71,7 @@ TL_DEVICE void hopper_gemm(const tl_hopper_params& p) {
     }
     __syncwarp();
   }
+  timeline_span("leave");
   if (merges_in_cluster(p) && !has_merged(p)) meet_in_cluster();
   // No block leaves while another may still signal it, or while TMA reads its slabs.
   if (cluster_size() > 1) cluster_arrive_relaxed();

@@ -95,7 +95,7 @@ TL_DEVICE void stream_tile(Stream stream, RingPlace& place, int& pace) {
 #pragma unroll 1
     for (uint32_t to = feed.address(place.slot, feed.first_line); place.slot < end; place.slot++) {
       const uint32_t full = control().stages.full_barrier(place.slot);
-      control().stages.wait_until_empty(place);
+      wait_to_load(place);
       barrier_expect(full, feed.cut().lines * kLineBytes);
       stream.take_stage<Simple>([&](int bytes) {
         const auto load = [&](auto... hint) {
@@ -131,7 +131,7 @@ TL_DEVICE void load_dense(const Feed& feed) {
   bool aimed = tl_is_plain(&feed.p.common.gemm.schedule);
   if (aimed && elect_one()) start_plainly(stream);
   start_together();
-  for (TileQueue queue = tile_queue(feed.p); aimed || queue.wait(); queue.pop(), aimed = false) {
+  for (TileQueue queue = tile_queue(feed.p); aimed || wait_for_tile(queue); queue.pop(), aimed = false) {
     if (!elect_one()) continue;
     if (!aimed) stream.aim(queue.front());
     wait_for_previous_kernel();
@@ -157,7 +157,7 @@ TL_DEVICE void load_by_layout(const Feed& feed) {
   RingPlace place;
   start_together();
   wait_for_previous_kernel();
-  for (TileQueue queue = tile_queue(feed.p); queue.wait(); queue.pop()) {
+  for (TileQueue queue = tile_queue(feed.p); wait_for_tile(queue); queue.pop()) {
     const tl_tile& tile = queue.front();
     BoxOrigin at;
     for (int k = tile.k_begin, begin = k, end = tile.k_end; k < end; k += TL_STAGE_K, place.advance(feed.p.stages)) {
@@ -165,7 +165,7 @@ TL_DEVICE void load_by_layout(const Feed& feed) {
       if (line >= feed.cut().lines) continue;
       if (!slides || k == begin) at = origin_by_layout(feed, tile, feed.position(tile, line, k));
       const uint32_t to = feed.address(place.slot, line), full = control().stages.full_barrier(place.slot);
-      control().stages.wait_until_empty(place);
+      wait_to_load(place);
       if (line == feed.first_line) barrier_expect(full, feed.cut().lines * kLineBytes);
       feed.multicasts() ? tma_multicast(to, feed.map(), at, full, feed.ranks) : tma_load(to, feed.map(), at, full);
       at.x += mn_major ? 0 : TL_STAGE_K, at.y += mn_major ? TL_STAGE_K : 0;

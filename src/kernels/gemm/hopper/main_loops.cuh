@@ -35,7 +35,7 @@ TL_DEVICE void main_loop(const tl_hopper_params& p, Acc& acc, StageReader& from,
   int previous = 0, stage = 0;
 #pragma unroll 1
   do {
-    control().stages.wait_until_full(from.place);
+    wait_to_multiply(from.place);
     if (p.gathers) async_proxy_fence();
     wgmma_fence();
     multiply_slots<Width, Dtype, Orders>(p, acc, from, from.place.slot, from.place.slot, stage);
@@ -64,7 +64,7 @@ TL_DEVICE void planes_loop(const tl_hopper_params& p, Acc& total, StageReader& f
     const int first = from.place.slot;
     const auto slot = [&](int plane) { return first + plane - (first + plane < p.stages ? 0 : p.stages); };
 #pragma unroll
-    for (int i = 0; i < TL_PLANES; i++, from.place.advance(p.stages)) control().stages.wait_until_full(from.place);
+    for (int i = 0; i < TL_PLANES; i++, from.place.advance(p.stages)) wait_to_multiply(from.place);
     wgmma_fence();
 #pragma unroll
     for (int i = 0; i < 6; i++) multiply_slots<Width, TL_BF16, Orders>(p, part, from, slot(kOfA[i]), slot(kOfB[i]), i);
@@ -106,7 +106,7 @@ TL_DEVICE void turning_loop(const tl_hopper_params& p, Acc& acc, StageReader& fr
   const bool odd = lane_id() % 2;
   TurnedFragment fragments[4];
   const auto read_stage = [&] {
-    control().stages.wait_until_full(from.place);
+    wait_to_multiply(from.place);
 #pragma unroll
     for (int k = 0; k < 4; k++) fragments[k].load(first + from.place.slot * p.stage_bytes, 8 * k * kLineBytes);
   };
@@ -152,7 +152,9 @@ template <int Narrowest, class Acc>
 TL_DEVICE void multiply(const tl_hopper_params& p, Acc& acc, const tl_tile& tile, RingPlace& place, int stages,
                         int first_row, Turn<2> turn) {
   StageReader from(p, place, first_row);
-  using FinalScales = StageScales<Acc::kStrips, Acc::kCols>;  // applied after the choice of loop, or ptxas copies the accumulators
+  // They are applied after the choice of loop, or ptxas copies the accumulators.
+  using FinalScales = StageScales<Acc::kStrips, Acc::kCols>;
+  timeline_span("wait for its turn");
   turn.take();
   jump_to_constant<0, 4 * TL_MATH_FP8_FAST + 1>(p.form, [&](auto form) {
     constexpr int kForm = decltype(form)::value, kMath = kForm / 4, kOrders = kForm % 4;
@@ -185,6 +187,7 @@ TL_DEVICE void multiply(const tl_hopper_params& p, Acc& acc, const tl_tile& tile
 
 // For a warpgroup with nothing to multiply. It still frees the stages, which others in the cluster are filling too.
 TL_DEVICE void sit_out(const tl_hopper_params& p, RingPlace& place, int stages, Turn<2> turn) {
+  timeline_span("wait for the other rows");
   turn.take();
 #pragma unroll 1
   for (int stage = 0; stage < stages; stage++, place.advance(p.stages)) {

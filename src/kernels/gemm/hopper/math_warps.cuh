@@ -40,14 +40,17 @@ TL_DEVICE void finish_tile(const tl_hopper_params& p, Acc& acc, RingPlace queued
   await_previous_kernel();
   if (p.reuses_stages) named_barrier_wait(kStagesRead, p.pingpong ? 128 : 256);
   if constexpr (TL_MERGES) {
+    timeline_span("merge");
     if (__any_sync(kAllLanes, tile.partial >= 0) && !__all_sync(kAllLanes, merge_parts(p, acc, patch))) return;
   }
   if (!p.only_sends && !(rehearsing && warp_id() % 4 == 0)) {
+    timeline_span("chain");
     if (p.staged_rows) barrier_wait(queued.of(control().rows_full), queued.parity);
     __syncwarp();
     if (is_empty<Acc>(patch) || !run_chain(p.common.gemm.chain, acc, patch, HopperSteps{p, queued.slot})) return;
     if (rehearsing) return;
   }
+  timeline_span("store");
   send_result(p, acc, patch, rehearsing);
 }
 
@@ -59,7 +62,7 @@ TL_DEVICE void compute_tiles(const tl_hopper_params& p) {
   if (warp_id() >= 4) Turn<2>{p.pingpong, 1}.pass();
   RingPlace place;
   bool rehearsing = p.rehearses && warp_id() >= 4;
-  for (TileQueue queue = tile_queue(p); queue.wait(); queue.pop(), rehearsing = false) {
+  for (TileQueue queue = tile_queue(p); wait_for_tile(queue); queue.pop(), rehearsing = false) {
     const int stages = uniform(stage_count(p, queue.front())), group = warp_id() / 4;
     Acc acc;
     if (p.pingpong && queue.taken % 2 != group) {

@@ -39,7 +39,9 @@ TL_DEVICE void schedule_tiles(const tl_hopper_params& p) {
   for (bool more = true, first = !plain; more; first = false, place.advance(p.queue_depth)) {
     tl_tile& tile = c.items[place.slot];
     if (works) {
+      timeline_span("wait for room");
       if (!first) c.queue.wait_until_empty(place);
+      timeline_span("schedule");
       if (!c.walk.next(p.common, sharer_rank(p), tile, [&] { return share_draw(p); })) tile.parts = 0;
     }
     if (first) start_together();

@@ -6,6 +6,7 @@
 #include "kernels/gemm/epilogue.cuh"
 #include "kernels/gemm/portable/math.cuh"
 #include "kernels/gemm/walk.cuh"
+#include "kernels/timeline.cuh"
 
 static_assert(TL_PORTABLE_THREADS / 32 * TL_MAX_SLABS * TL_SLAB_BYTES <= TL_PORTABLE_SHARED_BYTES,
               "the slabs must fit");
@@ -40,8 +41,10 @@ TL_DEVICE void main_loop(PortableAccumulators& acc, const ProductPatch& patch, c
       if (quarter >= 2) b.load_whole(stage + kOperandBytes, b_next, quarter - 2, b_easy);
     };
     filling = filling == TL_PORTABLE_STAGES - 1 ? 0 : filling + 1;
+    timeline_span("wait for a stage");
     copy_async_wait<TL_PORTABLE_STAGES - 2>();
     __syncthreads();  // the oldest stage is in, and everyone has left the one that fills next
+    timeline_span("multiply");
     if (__builtin_expect(k < end && !(a_easy && b_easy), 0)) {
       if (!a_easy) a.load_any(stage, k);
       if (!b_easy) b.load_any(stage + kOperandBytes, k);
@@ -80,6 +83,8 @@ TL_DEVICE void portable_gemm(const tl_gemm_params& params) {
   extern __shared__ __align__(1024) char stages[];
   __shared__ tl_tile tile;
   __shared__ Walk walk;
+  const Timeline timeline;
+  if (threadIdx.x == 0) timeline_role("math");
   if (threadIdx.x == 0) walk.start(params, 1, 1);
   wait_for_previous_kernel();
   while (__syncthreads_or(threadIdx.x == 0 && walk.next(params, 0, tile, [&] { return walk.draw(params); }))) {
@@ -88,7 +93,9 @@ TL_DEVICE void portable_gemm(const tl_gemm_params& params) {
     prefetch_operands<PortableAccumulators>(params.gemm.chain, params.prefetched_steps, patch);
     multiply<Kind>(acc, patch, stages);
     __syncthreads();  // the stages become slabs
+    timeline_span("chain");
     finish(acc, patch);
+    timeline_span("wait for a tile");
     __syncthreads();
   }
   if (threadIdx.x == 0) walk.leave(params);
