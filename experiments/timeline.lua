@@ -12,6 +12,6 @@ local hopper = T.explain(function() return T.gemm(x, w, o) end)[1].backend == "h
 o.config = hopper and { tile_m = 128, tile_n = 192, pingpong = true } or nil
 print(T.timeline(function() return T.gemm(x, w, o) end, { file = folder .. "/timeline_product.svg" }))
 
-local q, k, v = T.randn { 1, size, 16, 128 }, T.randn { 1, size, 16, 128 }, T.randn { 1, size, 16, 128 }
+local q, k, v = T.randn { 1, 16, size, 128 }, T.randn { 1, 16, size, 128 }, T.randn { 1, 16, size, 128 }
 print(T.timeline(function() return T.attention(q, k, v, { causal = true }) end,
   { file = folder .. "/timeline_attention.svg" }))

@@ -13,7 +13,7 @@ local KERNELS = {
     return function() return T.gemm(a, b) end
   end },
   { name = "causal attention", make = function(size)
-    local q, k, v = T.randn { 2, size, 16, 128 }, T.randn { 2, size, 16, 128 }, T.randn { 2, size, 16, 128 }
+    local q, k, v = T.randn { 2, 16, size, 128 }, T.randn { 2, 16, size, 128 }, T.randn { 2, 16, size, 128 }
     return function() return T.attention(q, k, v, { causal = true }) end
   end },
 }

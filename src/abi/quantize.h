@@ -14,9 +14,9 @@ typedef struct {
 
 typedef enum { TL_PER_TENSOR, TL_PER_ROW, TL_PER_RUN, TL_PER_SQUARE } tl_per;  // a run is 1 × 128
 
-// A team of threads takes a region that has one scale. A thread holds so many vectors of it, and reads any more twice.
+// A team of threads takes a region that has one scale. A thread holds so many bytes of it, and reads any more twice.
 // A whole tensor is cut into rows, and takes one launch to measure them and another to scale them.
-enum { TL_QUANTIZE_VECTOR = 8, TL_QUANTIZE_HELD = 4, TL_QUANTIZE_LEAST_THREADS = 256 };
+enum { TL_QUANTIZE_VECTOR = 8, TL_QUANTIZE_HELD_BYTES = 128, TL_QUANTIZE_LEAST_THREADS = 256 };
 
 // All is row-major.
 typedef struct {

@@ -12,23 +12,32 @@ struct Spot {
   int count;
 };
 
-struct Region {
-  int64_t first, pitch, cols;
-  int rows;
-  bool is_square;
+// A thread's vectors of its team's region, which lie evenly apart.
+struct Share {
+  int64_t first, apart;
+  int count, width, last_width;
 
-  TL_DEVICE Region(const tl_quantize_params& p, uint32_t number) : pitch(p.cols), is_square(p.per == TL_PER_SQUARE) {
-    const uint32_t band = number / p.across, left = (number - band * p.across) * TL_SCALE_BLOCK;
+  TL_DEVICE Share(const tl_quantize_params& p, uint32_t region, int member) {
+    const bool is_square = p.per == TL_PER_SQUARE;
+    const uint32_t band = region / p.across, left = (region - band * p.across) * TL_SCALE_BLOCK;
     const int64_t top = is_square ? band % p.down * TL_SCALE_BLOCK : 0;
-    first = (is_square ? band / p.down * p.rows + top : band) * p.cols + left;
-    cols = min(p.per >= TL_PER_RUN ? min(p.cols - left, int64_t{TL_SCALE_BLOCK}) : p.cols, p.count - first);
-    rows = number >= p.regions ? 0 : is_square ? min(p.rows - top, int64_t{TL_SCALE_BLOCK}) : 1;
+    const int64_t corner = (is_square ? band / p.down * p.rows + top : band) * p.cols + left;
+    const int64_t cols =
+        min(p.per >= TL_PER_RUN ? min(p.cols - left, int64_t{TL_SCALE_BLOCK}) : p.cols, p.count - corner);
+    const int row = is_square ? member / kVectorsALine : 0, col = (member - row * kVectorsALine) * kVector;
+    const int64_t vectors =
+        is_square ? min(p.rows - top, int64_t{TL_SCALE_BLOCK}) * kVectorsALine : (cols + kVector - 1) / kVector;
+    count = region < p.regions && col < cols ? (vectors - member + (1 << p.team_shift) - 1) >> p.team_shift : 0;
+    first = corner + row * p.cols + col;
+    apart = is_square ? (p.cols << p.team_shift) / kVectorsALine : kVector << p.team_shift;
+    width = min(cols - col, int64_t{kVector});
+    last_width = is_square ? width : min(cols - col - (count - 1) * apart, int64_t{kVector});
   }
 
-  TL_DEVICE Spot vector(int64_t i) const {
-    const int64_t row = is_square ? i / kVectorsALine : 0, col = (i - row * kVectorsALine) * kVector;
-    return {first + row * pitch + col, row < rows ? int(max(min(cols - col, int64_t{kVector}), int64_t{0})) : 0};
+  TL_DEVICE Spot vector(int i) const {
+    return {first + i * apart, i >= count ? 0 : i == count - 1 ? last_width : width};
   }
+  TL_DEVICE Spot whole_vector(int i) const { return {first + i * apart, i < count ? kVector : 0}; }
 };
 
 // `Whole` says that every vector is whole and aligned, or absent.
@@ -57,15 +66,17 @@ struct Vector {
     if constexpr (Dtype != TL_F32) return unpack<Dtype>(words[i]);
   }
 
-  // The compiler would otherwise keep the unpacked values while the team agrees, in twice the registers.
-  TL_DEVICE void forget_values() {
-    for (uint32_t& word : words) asm volatile("" : "+r"(word));
+  // Magnitudes order as their bits do, with NaN on top. Those of 16 bits stay in pairs.
+  TL_DEVICE uint32_t greatest(uint32_t so_far) const {
+#pragma unroll
+    for (uint32_t word : words)
+      so_far = Dtype == TL_F32 ? max(so_far, word & 0x7FFFFFFF) : __vmaxu2(so_far, word & 0x7FFF7FFF);
+    return so_far;
   }
 
-  TL_DEVICE float greatest(float so_far) const {
-#pragma unroll
-    for (int i = 0; i < kVector / 2; i++) so_far = max_nan(so_far, max_nan(fabsf(pair(i).x), fabsf(pair(i).y)));
-    return so_far;
+  static TL_DEVICE uint32_t as_f32(uint32_t greatest) {
+    if constexpr (Dtype == TL_F32) return greatest;
+    if constexpr (Dtype != TL_F32) return __float_as_uint(unpack<Dtype>(max(greatest & 0xFFFF, greatest >> 16)).x);
   }
 
   template <int Format>
@@ -81,10 +92,8 @@ struct Vector {
   }
 };
 
-// Magnitudes order as their bits do, with NaN on top.
-static TL_DEVICE float greatest_of_team(float own, int team) {
+static TL_DEVICE float greatest_of_team(uint32_t bits, int team) {
   __shared__ uint32_t of_warps[32];
-  uint32_t bits = __float_as_uint(own);
 #pragma unroll 1
   for (int other = min(team, 32) / 2; other > 0; other /= 2) bits = max(bits, __shfl_xor_sync(kAllLanes, bits, other));
   if (team <= 32) return __uint_as_float(bits);
@@ -96,26 +105,30 @@ static TL_DEVICE float greatest_of_team(float own, int team) {
 
 template <int Dtype, bool Whole>
 static TL_DEVICE void quantize(const tl_quantize_params& p) {
-  constexpr int kHeld = TL_QUANTIZE_HELD / (Whole ? 1 : 2);  // single elements take more registers on their way in
+  // Single elements take many registers on their way in.
+  constexpr int kHeld = Whole ? TL_QUANTIZE_HELD_BYTES / sizeof(Vector<Dtype, Whole>) : 2;
   const int team = 1 << p.team_shift, member = threadIdx.x & (team - 1);
   const uint32_t number = blockIdx.x * (blockDim.x >> p.team_shift) + (threadIdx.x >> p.team_shift);
-  const Region region(p, number);
-  const auto spot = [&](int64_t i) { return region.vector(i * team + member); };
+  const Share share(p, number, member);
+  const auto spot = [&](int i) { return Whole ? share.whole_vector(i) : share.vector(i); };
   Vector<Dtype, Whole> held[kHeld], more;
-  float greatest = 0;
+  uint32_t own = 0;
   wait_for_previous_kernel();
 #pragma unroll
   for (int i = 0; i < kHeld; i++) held[i].load(p.x, spot(i));
-  for (int64_t i = kHeld; spot(i).count; i++) more.load(p.x, spot(i)), greatest = more.greatest(greatest);
-  for (auto& vector : held) greatest = vector.greatest(greatest), vector.forget_values();
-  greatest = p.greatest && !p.measures ? __uint_as_float(*p.greatest) : greatest_of_team(greatest, team);
+#pragma unroll 1
+  for (int i = kHeld; i < share.count; i++) more.load(p.x, spot(i)), own = more.greatest(own);
+  for (const auto& vector : held) own = vector.greatest(own);
+  const float greatest =
+      p.greatest && !p.measures ? __uint_as_float(*p.greatest) : greatest_of_team(more.as_f32(own), team);
   if (p.measures) return void(member == 0 && atomicMax(p.greatest, __float_as_uint(greatest)));
   const float scale = scale_for(greatest, p.format, p.power_of_two), factor = fast_reciprocal(scale);
   if (member == 0 && number < (p.greatest ? 1 : p.regions)) static_cast<float*>(p.scales)[number] = scale;
   with_constant<TL_E4M3, TL_E5M2 + 1>(p.format, [&](auto format) {
 #pragma unroll
     for (int i = 0; i < kHeld; i++) held[i].template store<format.value>(p.q, spot(i), factor);
-    for (int64_t i = kHeld; spot(i).count; i++)
+#pragma unroll 1
+    for (int i = kHeld; i < share.count; i++)
       more.load(p.x, spot(i)), more.template store<format.value>(p.q, spot(i), factor);
   });
 }

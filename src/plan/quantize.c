@@ -4,7 +4,7 @@
 #include "plan/matrix.h"
 #include "reference/quantize.h"
 
-enum { MOST_THREADS = 1024, A_THREAD = TL_QUANTIZE_VECTOR * TL_QUANTIZE_HELD };
+enum { MOST_THREADS = 1024, SECTOR_BYTES = 32 };
 
 static void quantize_on_cpu(const void* params) {
   for (int64_t i = 0, count = tl_quantize_items(params); i < count; i++) tl_quantize_item(params, i);
@@ -34,12 +34,14 @@ static int plan_reference(tl_plan* plan, const tl_quantize_params* p) {
 static int plan_kernels(tl_plan* plan, tl_quantize_params p) {
   static const char* const KERNELS[][3] = {{"quantize_ragged_bf16", "quantize_ragged_f16", "quantize_ragged_f32"},
                                            {"quantize_bf16", "quantize_f16", "quantize_f32"}};
-  if (p.per == TL_PER_TENSOR)
-    p.cols = (int64_t)TL_QUANTIZE_LEAST_THREADS * A_THREAD, p.regions = tl_divide_up(p.count, p.cols);
+  const int64_t held = TL_QUANTIZE_HELD_BYTES / tl_dtype_size(p.x_dtype);
+  if (p.per == TL_PER_TENSOR) p.cols = TL_QUANTIZE_LEAST_THREADS * held, p.regions = tl_divide_up(p.count, p.cols);
   const int64_t area = p.per == TL_PER_SQUARE ? (int64_t)TL_SCALE_BLOCK * TL_SCALE_BLOCK
                        : p.per == TL_PER_RUN  ? TL_SCALE_BLOCK
                                               : p.cols;
-  while ((int64_t)A_THREAD << p.team_shift < area && 1 << p.team_shift < MOST_THREADS) p.team_shift++;
+  while (TL_QUANTIZE_VECTOR << p.team_shift < tl_least(area, SECTOR_BYTES))
+    p.team_shift++;  // so that it stores whole ones
+  while (held << p.team_shift < area && 1 << p.team_shift < MOST_THREADS) p.team_shift++;
   if (p.regions > INT32_MAX) return tl_fail("it comes to more than 2^31 scales");
   const bool whole = ((uintptr_t)p.x | (uintptr_t)p.q) % 16 == 0 && (p.cols | p.count) % TL_QUANTIZE_VECTOR == 0;
   const int threads = (int)tl_most(1 << p.team_shift, TL_QUANTIZE_LEAST_THREADS);

@@ -92,6 +92,7 @@ products.on_every_backend("the chain's step gives what T.quantize makes of the f
       local pingpong = chance(0.5)
       o.config = { tile_m = pingpong and 64 or 128, tile_n = pick { 128, 256 }, pingpong = pingpong, split_k = 1 }
     end
+    how.backend = backend == "reference" and backend or nil -- which divides, and so may break a tie the other way
     local results, q, scale = { call() }, T.quantize(plain, how)
     test.equal(results[1]:to "f32", q:to "f32", "seed " .. seed)
     test.equal(results[#results], scale, "seed " .. seed)

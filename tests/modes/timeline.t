@@ -154,7 +154,7 @@ end)
 
 test("the instrumented kernels compile", function()
   nvrtc.needed()
-  local x, q, source = T.empty { 256, 256 }, T.empty { 1, 256, 1, 64 }, ffi.new("char[?]", 2 ^ 16)
+  local x, q, source = T.empty { 256, 256 }, T.empty { 1, 1, 256, 64 }, ffi.new("char[?]", 2 ^ 16)
   local function compile(call)
     call.card = ffi.C.tl_card_named("test", "H100")
     local variant = call.op.foresee(call, dispatch.choose(call), true).last.variant
@@ -221,13 +221,14 @@ for _, backend in ipairs(products.backends()) do
     end)
 
     test("attention and its gradient have marks on " .. backend, function()
-      local q, out = T.randn { 1, 300, 2, 64 }, T.zeros { 1, 300, 2, 64 }
+      local q, out = T.randn { 1, 2, 300, 64 }, T.zeros { 1, 2, 300, 64 }
+      local y, lse = T.attention(q, q, q, { causal = true, backend = backend })
       local launches = watch(function()
-        local y, lse = T.attention(q, q, q, { causal = true, out = out })
-        return T.attention_backward(q, q, q, q, y, lse, { causal = true })
+        T.attention(q, q, q, { causal = true, out = out })
+        T.attention_backward(q, q, q, q, y, lse, { causal = true, deterministic = false })
       end)
       test.equal({ launches[1].op, launches[#launches].op }, { "attention", "attention_backward" })
-      T.assert_close(out, (T.attention(q, q, q, { causal = true, backend = backend })))
+      T.assert_close(out, y)
     end)
   end
 end

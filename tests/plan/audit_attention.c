@@ -56,7 +56,7 @@ static void audit_tasks(const audit* a, const tl_attention_params* p) {
 }
 
 static void audit_dq_sums(const audit* a, const tl_dq_sums* dq, int64_t queries) {
-  for (int i = 0; i < 2; i++) audit_run(a, TEMPORARY, dq->planes[i], queries * dq->cols * sizeof(float));
+  audit_run(a, TEMPORARY, dq->data, queries * dq->cols * sizeof(float));
 }
 
 static void audit_sums(const audit* a, const tl_attention_params* p) {
@@ -74,9 +74,11 @@ void audit_hopper_attention(audit* a) {
   const tl_attention_params* common = &p->common;
   CHECK(a->action->launch.grid == tl_min(common->schedule.size, a->plan->card->sms));
   CHECK(common->schedule.step % p->box_rows == 0 && common->schedule.sequences.page % p->box_rows == 0);
+  for (int i = 0; i < a->action->map_count && a->action->maps[i].rank > 0; i++)
+    audit_run(a, READS, a->action->maps[i].data, 2);
   if (common->sums == TL_SUMS_ALL) {
     CHECK(!a->call->attention.deterministic &&
-          common->dq.cols == (strcmp(a->action->launch.kernel, "all_64") ? 64 : 32));
+          common->dq.cols == (strcmp(a->action->launch.kernel, "all_64") ? 128 : 64));
     audit_dq_sums(a, &common->dq, count_queries(&common->schedule.sequences));
   }
   audit_sums(a, common);
@@ -116,7 +118,7 @@ void audit_query_pass(audit* a) {
   const int64_t queries = (int64_t)p->batches * p->heads * p->rows;
   const char* kernel = a->action->launch.kernel;
   if (!strcmp(kernel, "find_deltas")) audit_threads(a, queries * TL_LANES_A_QUERY);
-  if (!strcmp(kernel, "round_dq")) audit_threads(a, queries * p->sums.cols / 4);
+  if (!strcmp(kernel, "round_dq")) audit_threads(a, queries * p->sums.cols / TL_DQ_RUN);
   if (!strcmp(kernel, "sum_dsinks")) CHECK(a->action->launch.grid == p->heads);
   audit_run(a, TEMPORARY, p->lse, queries * sizeof(float)), audit_run(a, TEMPORARY, p->delta, queries * sizeof(float));
   audit_dq_sums(a, &p->sums, queries);

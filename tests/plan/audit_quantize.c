@@ -14,11 +14,11 @@ static void audit_tensors(const audit* a, const tl_quantize_params* p, int64_t s
 void audit_quantize(audit* a) {
   const tl_quantize_params* p = a->action->params;
   const tl_launch* launch = &a->action->launch;
-  const int held = TL_QUANTIZE_HELD * TL_QUANTIZE_VECTOR << p->team_shift;
+  const int held = TL_QUANTIZE_HELD_BYTES / tl_dtype_size(p->x_dtype) << p->team_shift;
   audit_tensors(a, p, p->per == TL_PER_TENSOR ? 1 : p->regions);
   audit_threads(a, p->regions << p->team_shift);
   CHECK(p->per < TL_PER_RUN ? p->regions == tl_divide_up(p->count, p->cols)
-                            : held == (p->per == TL_PER_RUN ? 128 : 128 * 128));
+                            : held >= (p->per == TL_PER_RUN ? 128 : 128 * 128));
   CHECK(strstr(launch->kernel, "ragged") || ((uintptr_t)p->x % 16 == 0 && p->cols % TL_QUANTIZE_VECTOR == 0));
 }
 

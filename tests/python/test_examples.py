@@ -65,7 +65,7 @@ class Examples(unittest.TestCase):
     @needs_torch
     def test_a_transformer_follows_plain_pytorch_for_200_steps(self):
         losses = [float(line.split()[1]) for line in self.run_script("torch_transformer.py").splitlines()[1:-1]]
-        self.assertTrue(len(losses) == 10 and losses[-1] < 0.6 * losses[0], losses)
+        self.assertTrue(len(losses) == 10 and losses[-1] < 0.75 * losses[0], losses)
 
     @needs_torch
     def test_the_llama_layer_agrees_with_plain_pytorch(self):

@@ -10,6 +10,15 @@ test("a large mean", function()
   near(T.layernorm(f32 { 30000, 30002, 30004, 30006 }), { -1.341639, -0.447213, 0.447213, 1.341639 })
 end)
 
+test("rows with a large mean beside rows without, whose bits do not depend on that", function()
+  for _, width in ipairs { 24, 700, 5000, T.device() == "gpu" and 70000 or nil } do
+    local x, o = T.randn({ 6, width }, "f32"), { batch_invariant = true }
+    local moved = x + T.tensor({ { 0 }, { 3000 }, { 0.4 }, { -0.6 }, { 0 }, { 1e12 } }, "f32")
+    test.checks(function() return T.layernorm(moved) end)
+    test.equal(T.layernorm(moved, o):slice { 0, 1 }, T.layernorm(x, o):slice { 0, 1 })
+  end
+end)
+
 test("squares that overflow f16, and lanes that pad a row", function()
   near(T.rmsnorm(T.tensor({ 300, -400, 0, 0 }, "f16")), { 1.2, -1.6, 0, 0 }, 1e-3)
   near(T.layernorm(f32 { 9, 10, 11 }), { -1.224736, 0, 1.224736 })

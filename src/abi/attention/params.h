@@ -16,14 +16,14 @@
 // step adds its share of dq to memory.
 typedef enum { TL_SUMS_OUT, TL_SUMS_DQ, TL_SUMS_DK, TL_SUMS_DV, TL_SUMS_DK_AND_DV, TL_SUMS_ALL } tl_sums;
 
-// Where those shares are added up, unscaled: two planes, for the left and the right columns, with a row for each query.
-typedef struct {
-  float* planes[2];
-  int32_t cols;  // of a plane
-} tl_dq_sums;
+// Where those shares are added up, unscaled, with a row for each query. Within each run of columns, the four that a
+// lane holds lie together: 0 1 8 9, 2 3 10 11, and so on.
+enum { TL_DQ_RUN = 16 };
 
-// Rows are copied there from shared memory as they are, so their groups of 8 columns are swizzled for its banks.
-TL_SHARED int tl_dq_column(int64_t query, int col) { return col ^ (int)(query & 3) * 8; }
+typedef struct {
+  float* data;
+  int32_t cols;
+} tl_dq_sums;
 
 typedef enum {
   TL_SCORES_PLAIN,    // `factor` is all that there is to do, and the exponential takes it for nothing
@@ -71,22 +71,31 @@ enum { TL_ATTENTION_THREADS = 384, TL_ATTENTION_ROWS = 128, TL_ATTENTION_SHARED_
   X(dq_96, TL_SUMS_DQ, 96, 96, 64)            \
   X(dq_128, TL_SUMS_DQ, 128, 128, 64)         \
   X(dq_256, TL_SUMS_DQ, 256, 256, 32)         \
-  X(dkv_64, TL_SUMS_DK_AND_DV, 64, 64, 64)    \
+  X(dkv_64, TL_SUMS_DK_AND_DV, 64, 64, 128)   \
   X(dkv_96, TL_SUMS_DK_AND_DV, 96, 96, 64)    \
   X(dkv_128, TL_SUMS_DK_AND_DV, 128, 128, 64) \
-  X(all_64, TL_SUMS_ALL, 64, 64, 64)          \
+  X(all_64, TL_SUMS_ALL, 64, 64, 128)         \
   X(all_96, TL_SUMS_ALL, 96, 96, 64)          \
   X(all_128, TL_SUMS_ALL, 128, 128, 64)       \
   X(dk_256, TL_SUMS_DK, 256, 256, 32)         \
   X(dv_256, TL_SUMS_DV, 256, 256, 32)
 
-// A map has five axes: a row's elements, the rows of a box, rows again, heads and batches. kernels/attention/hopper/
-// loader.cuh explains the third.
+// A map has five axes: a row's elements, the rows of a box, heads, and the two digits of an offset in units of 16
+// bytes. kernels/attention/hopper/loader.cuh says why.
+enum { TL_OFFSET_BITS = 30 };
+
+// In those units.
 typedef struct {
-  tl_tensor_map maps[4];              // of the other operands, and then the own
-  uint32_t* counter;                  // of the tasks that have been drawn
-  int32_t box_rows;                   // of the other operands
-  bool has_heads[4], has_batches[4];  // false along an axis on which the operand is broadcast
+  int64_t batch;
+  int32_t row;
+  bool has_heads;  // false if the operand is broadcast over them
+} tl_map_strides;
+
+typedef struct {
+  tl_tensor_map maps[4];  // of the other operands, and then the own
+  tl_map_strides strides[4];
+  uint32_t* counter;  // of the tasks that have been drawn
+  int32_t box_rows;   // of the other operands
   tl_attention_params common;
 } tl_hopper_attention_params;
 

@@ -59,19 +59,31 @@ struct RunningSoftmax {
     return {fmaxf(most[0], most[1]) * factor, fmaxf(most[2], most[3]) * factor};
   }
 
-  // If those are too great, raises the tops, and shrinks the sums so far to match.
-  template <int Width>
-  TL_DEVICE void keep_up(float2 greatest, Accumulators<1, Width>& sums) {
+  // If those are too great, raises the tops and calls shrink(factors), for the sums so far.
+  template <class Shrink>
+  TL_DEVICE void keep_up(float2 greatest, Shrink shrink) {
     if (!__any_sync(kAllLanes, greatest.x > top[0] + kLead || greatest.y > top[1] + kLead)) return;
-    scale_rows(sums, {raise(0, greatest.x), raise(1, greatest.y)});
+    const float factors[] = {raise(0, greatest.x), raise(1, greatest.y)};
+    shrink(factors);
   }
 
-  // Turns scores into weights.
   template <int N>
-  TL_DEVICE void weigh(Accumulators<1, N>& scores, float factor) {
-    float* x = scores.x[0];
+  TL_DEVICE void to_exponents(Accumulators<1, N>& scores, float factor) const {
 #pragma unroll
-    for (int i = 0; i < N / 2; i++) sum[half_of(i)] += x[i] = fast_exp2(fmaf(x[i], factor, -top[half_of(i)]));
+    for (int i = 0; i < N / 2; i++) scores.x[0][i] = fmaf(scores.x[0][i], factor, -top[half_of(i)]);
+  }
+
+  template <int N>
+  TL_DEVICE void to_weights(Accumulators<1, N>& exponents) {
+#pragma unroll
+    for (int i = 0; i < N / 2; i++) sum[half_of(i)] += exponents.x[0][i] = fast_exp2(exponents.x[0][i]);
+  }
+
+  // All three, which turn scores into weights.
+  template <int N, int Width>
+  TL_DEVICE void weigh(Accumulators<1, N>& scores, float factor, float2 greatest, Accumulators<1, Width>& sums) {
+    keep_up(greatest, [&](const float(&factors)[2]) { scale_rows(sums, factors); });
+    to_exponents(scores, factor), to_weights(scores);
   }
 
   TL_DEVICE float total(int half) const {
@@ -144,24 +156,30 @@ struct ColumnStatistics {
   }
 };
 
-// The products of q and k become the probabilities P, and those of dout and v the products' gradients, but for the
-// scale. score() is to do what make_scores does, if the scores need that.
-template <int N, class Statistics, class Score>
-TL_DEVICE void differentiate_softmax(float factor, const Statistics& queries, Accumulators<1, N>& scores,
-                                     Accumulators<1, N>& gradients, Score score) {
-  queries.combine(kDelta, gradients, [](float x, float delta) { return x - delta; });
-  score();
+template <int N, class Statistics>
+TL_DEVICE void find_probabilities(float factor, const Statistics& queries, Accumulators<1, N>& scores) {
   queries.combine(kLse, scores, [=](float x, float lse) { return fast_exp2(fmaf(x, factor, -lse)); });
+}
+
+// The products of dout and v become the gradients of those of q and k, but for the scale. Once midway() has been
+// called, `scores` must hold the probabilities.
+template <int N, class Statistics, class Midway>
+TL_DEVICE void differentiate_softmax(const Statistics& queries, const Accumulators<1, N>& scores,
+                                     Accumulators<1, N>& gradients, Midway midway) {
+  queries.combine(kDelta, gradients, [](float x, float delta) { return x - delta; });
+  midway();
 #pragma unroll
   for (int i = 0; i < N / 2; i++) gradients.x[0][i] *= scores.x[0][i];
 }
 
-// The same for any step. What is hidden is zeroed last, so it may have come to anything.
+// Both, for any step. What is hidden is zeroed last, so it may have come to anything.
 template <int CapDtype, int N, class Statistics>
 TL_DEVICE void differentiate_step(const Strip& strip, const Step& step, const Statistics& queries,
                                   Accumulators<1, N>& scores, Accumulators<1, N>& gradients) {
-  differentiate_softmax(strip.p.factor, queries, scores, gradients,
-                        [&] { make_scores<CapDtype, true>(strip, step, scores, gradients.x[0]); });
+  differentiate_softmax(queries, scores, gradients, [&] {
+    make_scores<CapDtype, true>(strip, step, scores, gradients.x[0]);
+    find_probabilities(strip.p.factor, queries, scores);
+  });
   if (!step.masked) return;
   const Visible visible(strip, step);
   visible.keep(scores, 0.f), visible.keep(gradients, 0.f);

@@ -1,6 +1,6 @@
 // RMSNorm and LayerNorm. A row and its residual are read once into shared memory, reduced there, and written once.
-// LayerNorm reduces twice, so that its squares are of distances from the mean. The weight and the bias go from the
-// caches straight to registers, which leaves shared memory to the rows that are in flight.
+// LayerNorm's variance would lose bits to a large mean, so such a row is reduced again, around that mean. The weight
+// and the bias go from the caches straight to registers, which leaves shared memory to the rows that are in flight.
 #include "abi/norm.h"
 #include "kernels/rows/mixed.cuh"
 #include "kernels/rows/slice.cuh"
@@ -37,11 +37,7 @@ struct Input {
     return make_floats<kLength>([&](int e) { return x.at[e] + added.at[e]; });
   }
 
-  TL_DEVICE Sums sum(Window window) const {
-    return sum_slots(slice, window, [&](int i, auto clip) { return Sums{clip(get(i)).sum(), 0}; });
-  }
-
-  // Of the distances from `mean`, which mend that mean's rounding, and of their squares.
+  // Of the distances from `mean`, which mend it, and of their squares.
   template <bool Centred>
   TL_DEVICE Sums spread(Window window, float mean) const {
     return sum_slots(slice, window, [&](int i, auto clip) {
@@ -141,18 +137,19 @@ TL_DEVICE void normalise(const tl_norm_params& params) {
   wait_for_previous_kernel();
 
   float mean = 0, variance = 0;
+  bool is_exact = false;
 #pragma unroll 1
   for (int round = Centred ? TL_NORM_MEAN_ROUND : TL_NORM_SPREAD_ROUND; round < TL_NORM_ROUNDS; round++) {
     const Sums sums = team.settle(round, slice, slice.index, MergeBothSums(), Sums{}, [&] {
       Sums own = {};
-      sweeper.sweep([&](Window window) {
-        own += round == TL_NORM_MEAN_ROUND ? input.sum(window) : input.template spread<Centred>(window, mean);
-      });
+      sweeper.sweep([&](Window window) { own += input.template spread<Centred>(window, mean); });
       return own;
     });
     if (team.stops_at(round)) return;
-    if (Centred) mean += sums.first * params.share;
-    variance = sums.second * params.share;
+    const float shift = Centred ? sums.first * params.share : 0;
+    if (!is_exact) mean += shift, variance = max_nan(fmaf(-shift, shift, sums.second * params.share), 0.f);
+    is_exact = 4 * mean * mean <= variance && isfinite(variance);
+    if (Centred && !params.cut.partials && !team.any_in_step(!is_exact)) break;
   }
 
   team.start_leaving();

@@ -82,13 +82,6 @@ TL_DEVICE void tma_store(const tl_tensor_map* map, BoxOrigin at, uint32_t from) 
 }
 
 // Closes a group of this thread's stores.
-// Adds floats in shared memory to those in global memory, each atomically. It counts as a store. All is in whole units.
-TL_DEVICE void tma_add_floats(float* to, uint32_t from, int count) {
-  asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;" ::"l"(to), "r"(from),
-               "r"(4 * count)
-               : "memory");
-}
-
 TL_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 // Waits until all but the newest `Pending` groups have read their shared memory.

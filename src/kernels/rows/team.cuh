@@ -71,6 +71,11 @@ class Team {
     return tally;
   }
 
+  // Whether it holds for any of the teams that must make the same reductions as this one.
+  TL_DEVICE bool any_in_step(bool holds) const {
+    return lanes_ <= 32 ? __any_sync(kAllLanes, holds) : lanes_ == blockDim.x ? holds : __syncthreads_or(holds);
+  }
+
   // A block must outlive what it has sent. So every thread calls the one after its last reduction, when it has heard
   // from all, and the other before it exits.
   TL_DEVICE void start_leaving() const {

@@ -2,23 +2,25 @@
 #include "plan/attention/parts.h"
 #include "plan/variant.h"
 
-enum { LINE_BYTES = 128, LINE_ELEMENTS = 64 };
+enum { LINE_BYTES = 128, LINE_ELEMENTS = 64, UNIT_ELEMENTS = 8 };
 
 _Static_assert(sizeof(tl_hopper_attention_params) <= 4096, "older drivers take no more of a kernel's arguments");
 
-// The map starts a box before the operand does, though nothing there is read: see the loader. TMA wants a valid stride
-// even for an axis of one element, which is what a broadcast axis becomes.
+// TMA wants a valid stride even for an axis of one element, which is what a broadcast axis becomes.
+static int64_t line_of(const tl_matrix* m) { return m->row ? m->row : LINE_ELEMENTS; }
+
+// The map must start inside the operand: a load that is clipped touches that address.
 static tl_tensor_map_spec map_of(const tl_lines* o, int box_rows, int box_heads) {
   const tl_matrix* m = &o->matrix;
-  const int64_t line = m->row ? m->row : LINE_ELEMENTS;
+  const int64_t digits = 1 << TL_OFFSET_BITS;
   return (tl_tensor_map_spec){
-      .data = tl_moved(*m, -box_rows * line).data,
+      .data = m->data,
       .dtype = m->dtype,
       .rank = 5,
       .swizzle = LINE_BYTES,
-      .sizes = {o->width, box_rows, o->rows + 1, m->inner ? o->heads : 1, m->outer ? o->batches : 1},
-      .strides = {1, line, line, m->inner ? m->inner : line, m->outer ? m->outer : line},
-      .box = {LINE_ELEMENTS, box_rows, 1, box_heads, 1}};
+      .sizes = {o->width, box_rows, m->inner ? o->heads : 1, digits, digits},
+      .strides = {1, line_of(m), m->inner ? m->inner : line_of(m), UNIT_ELEMENTS, UNIT_ELEMENTS * digits},
+      .box = {LINE_ELEMENTS, box_rows, box_heads, 1, 1}};
 }
 
 int tl_plan_hopper_attention(tl_plan* plan, const tl_attention_kernel* kernel, const tl_lines* const operands[4],
@@ -31,7 +33,8 @@ int tl_plan_hopper_attention(tl_plan* plan, const tl_attention_kernel* kernel, c
   tl_tensor_map_spec specs[4] = {0};
   for (int i = 0; i < 4 && operands[i]; i++) {
     specs[i] = i < 2 ? map_of(operands[i], p.box_rows, 1) : map_of(operands[i], 1 << s->shift, s->tile_heads);
-    p.has_heads[i] = operands[i]->matrix.inner, p.has_batches[i] = operands[i]->matrix.outer;
+    const tl_matrix* m = &operands[i]->matrix;
+    p.strides[i] = (tl_map_strides){m->outer / UNIT_ELEMENTS, (int32_t)(line_of(m) / UNIT_ELEMENTS), m->inner != 0};
   }
   const tl_action action = {.launch = {kernel->module, kernel->name, tl_min(s->size, plan->card->sms), kernel->threads,
                                        .shared = kernel->shared_bytes, .early = true},

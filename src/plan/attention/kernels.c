@@ -42,16 +42,14 @@ static tl_tensor padded_like(tl_plan* plan, const tl_tensor* t) {
   return padded;
 }
 
-// What is not aligned is copied. So are queries that are broadcast over the heads that a tile may hold, and rows so far
-// apart that a tensor map, which starts a tile before them, would start below address 0. One element
-// of 0 stands for an operand that has none.
+// What is not aligned is copied. So are queries that are broadcast over the heads that a tile may hold. One element of
+// 0 stands for an operand that has none.
 static int read_lines(errand* e, int input) {
   const tl_tensor* t = e->call->inputs[input];
   tl_lines* o = &e->operands[input];
   *o = lines_in(t);
   const bool is_by_query = input != TL_INPUT_K && input != TL_INPUT_V, is_empty = tl_count_of(t) == 0;
-  const bool has_map = (uintptr_t)t->data / TL_ATTENTION_ROWS > (uintptr_t)o->matrix.row * tl_dtype_size(t->dtype);
-  if (!is_empty && is_aligned(o) && has_map && (!is_by_query || o->matrix.inner || o->heads == 1)) return 0;
+  if (!is_empty && is_aligned(o) && (!is_by_query || o->matrix.inner || o->heads == 1)) return 0;
   tl_tensor least = *t;
   for (int axis = 0; axis < t->rank; axis++) least.shape[axis] = tl_most(t->shape[axis], 1);
   const tl_tensor copy = padded_like(e->plan, &least);
@@ -175,14 +173,12 @@ static int plan_all_sums(errand* e, tl_query_params p) {
   const tl_tensor* const* gradients = e->call->outputs;
   const tl_tensor *dq = gradients[TL_INPUT_Q], written = writable(e->plan, dq);
   p.dq = tl_heads_of(&written), p.dq_width = e->params.widths[0], p.scale = e->params.scale;
-  p.sums.cols = (int32_t)tl_round_up(tl_max(p.dq_width, e->params.widths[1]), DQ_GRAIN) / 2;
-  for (int i = 0; i < 2; i++) {
-    p.sums.planes[i] = tl_plan_temporary(e->plan, TL_F32, (tl_dims){2, {count_queries(&p), p.sums.cols}}).data;
-  }
+  p.sums.cols = (int32_t)tl_round_up(tl_max(p.dq_width, e->params.widths[1]), DQ_GRAIN);
+  p.sums.data = tl_plan_temporary(e->plan, TL_F32, (tl_dims){2, {count_queries(&p), p.sums.cols}}).data;
   e->params.dq = p.sums;
   TL_TRY(plan_deltas(e->plan, &p));
   TL_TRY(plan_sums(e, TL_SUMS_ALL, gradients[TL_INPUT_K], gradients[TL_INPUT_V]));
-  TL_TRY(plan_pass(e->plan, "round_dq", count_queries(&p) * 2 * p.sums.cols / GRAIN, &p));
+  TL_TRY(plan_pass(e->plan, "round_dq", count_queries(&p) * p.sums.cols / TL_DQ_RUN, &p));
   return written.data == dq->data ? 0 : tl_plan_copy(e->plan, dq, &written, 0);
 }
 

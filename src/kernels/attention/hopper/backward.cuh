@@ -17,8 +17,8 @@ class MainLoop {
         while (stream.order.is(Order::kInnerNext)) inner_round();
       }
       if constexpr (S::kAddsDq) {
-        if (stream.order.is(Order::kFinishes))
-          dq.add(p.dq, 0, stream.place.slot, stream.own.slot), stream.leave_own(), __syncwarp();
+        const bool finishes = stream.order.is(Order::kFinishes);
+        dq.catch_up(p.dq, stream.own.slot, finishes ? 0 : 1), stream.leave_own(), __syncwarp();
       }
     }
   }
@@ -37,6 +37,12 @@ class MainLoop {
   RowStatistics rows;
   DqAdder<S> dq;
 
+  TL_DEVICE void add_sums() {
+    if constexpr (kUsesProbabilities) by_probabilities.add(stream.before.slot, stream.adds);
+    if constexpr (S::kAddsDq) by_gradients.add(dq.own_slopes(), stream.before.slot, stream.adds);
+    if constexpr (kUsesGradients && !S::kAddsDq) by_gradients.add(stream.before.slot, stream.adds);
+  }
+
   // Each wait frees the registers of some weights for the products that are issued next.
   template <bool Inner>
   TL_DEVICE void multiply() {
@@ -46,23 +52,26 @@ class MainLoop {
     timeline_span("wait for its turn");
     turn.take();
     timeline_span("multiply");
-    if constexpr (kUsesProbabilities) by_probabilities.add(stream.before.slot, stream.adds);
-    if constexpr (S::kAddsDq) by_gradients.add(dq.own_slopes(), stream.before.slot, stream.adds);
-    if constexpr (kUsesGradients && !S::kAddsDq) by_gradients.add(stream.before.slot, stream.adds);
+    if constexpr (Inner && S::kAddsDq) dq.template add<2>(p.dq, stream.own.slot, 1, [&] { add_sums(); });
+    if constexpr (!Inner || !S::kAddsDq) add_sums();
     if constexpr (kUsesGradients && kUsesProbabilities) wgmma_wait<1>();
     first_own.multiply(scores, stream.place.slot);
     wgmma_wait<1>();
     if constexpr (kUsesGradients) second_own.multiply(gradients, stream.place.slot);
     turn.pass();
     release(others[0], stream.before.slot, has_begun);
-    if constexpr (S::kByKeys && !S::kAddsDq) release(others[1], stream.before.slot, has_begun);
+    if constexpr (S::kByKeys) release(others[1], stream.before.slot, has_begun);
     if (Inner) stream.read_flags();
-    wgmma_wait<0>();
+    wgmma_wait<kUsesGradients>();
     scores.each(pin_register);
-    gradients.each([](float& x) { kUsesGradients ? pin_register(x) : void(x = 0); });
-    if constexpr (!S::kByKeys) release(others[1], stream.place.slot);
-    if constexpr (!S::kAddsDq) stream.leave_own();
     timeline_span("softmax");
+  }
+
+  TL_DEVICE void wait_for_gradients() {
+    wgmma_wait<0>();
+    gradients.each([](float& x) { kUsesGradients ? pin_register(x) : void(x = 0); });
+    if constexpr (!S::kByKeys) release(control().others[1], stream.place.slot);
+    if constexpr (!S::kAddsDq) stream.leave_own();
   }
 
   TL_DEVICE auto queries() const {
@@ -72,22 +81,19 @@ class MainLoop {
 
   TL_DEVICE void round_weights() {
     if constexpr (kUsesProbabilities) by_probabilities.round(scores);
-    if constexpr (S::kAddsDq) dq.pool(gradients);
+    if constexpr (S::kAddsDq) dq.pool(gradients, stream.place.slot);
     if constexpr (kUsesGradients && !S::kAddsDq) by_gradients.round(gradients);
   }
 
-  // A task's last share has been added when the next task starts.
-  TL_DEVICE void add_dq(bool starts) {
-    if (!starts) dq.add(p.dq, 1, stream.before.slot, stream.own.slot);
-    release(control().others[1], stream.before.slot, !starts || stream.has_begun());
-  }
-
+  // The probabilities are worked out while the last product runs.
   TL_DEVICE void inner_round() {
     stream.wait_for_step();
     multiply<true>();
-    differentiate_softmax(p.factor, queries(), scores, gradients, [] {});
+    find_probabilities(p.factor, queries(), scores);
+    scores.each(pin_register), scheduling_fence();
+    wait_for_gradients();
+    differentiate_softmax(queries(), scores, gradients, [] {});
     round_weights();
-    if constexpr (S::kAddsDq) add_dq(false);
   }
 
   TL_DEVICE void store(const Strip& done) {
@@ -96,7 +102,6 @@ class MainLoop {
       store_gradient<1 << S::kDtype>(done, sums, which, S::slab(warp_id()));
     };
     timeline_span("store");
-    if constexpr (S::kAddsDq) tma_store_wait<0>();  // for the slab
     if constexpr (kUsesGradients) store_one(by_gradients.sums, 0);
     if constexpr (kUsesProbabilities) store_one(by_probabilities.sums, 1);
   }
@@ -110,14 +115,12 @@ class MainLoop {
       first_own.take(slot);
       if constexpr (kUsesGradients) second_own.take(slot);
     });
-    multiply<false>();
+    multiply<false>(), wait_for_gradients();
     if (!order.is(Order::kEnd)) {
       differentiate_step<S::kDtype>(strip_of(p, order.task), order.step(), queries(), scores, gradients);
     }
     round_weights();
     if (order.is(Order::kStarts) && stream.has_begun()) store(strip_of(p, stream.task_before));
-    if (order.is(Order::kEnd)) return false;
-    if constexpr (S::kAddsDq) add_dq(order.is(Order::kStarts));
-    return true;
+    return !order.is(Order::kEnd);
   }
 };

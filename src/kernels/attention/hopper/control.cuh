@@ -46,6 +46,7 @@ struct Control {
   Ring<2> own;
   Ring<2> slopes;                    // dS of both warpgroups, for dq
   StepQueries queries[kMostStages];  // travel with others[1]
+  StepQueries pooled_queries[2];     // and then with the slopes
   // A copy, from which the compiler cannot work out more than the scheduler has registers for.
   tl_attention_schedule schedule;
   tl_task tasks[kQueueDepth + kMostStages + 3];  // with fewer stages, the last are never used
@@ -66,19 +67,18 @@ struct Shape {
   static constexpr int kOwnOperands = Sums == TL_SUMS_OUT || Sums == TL_SUMS_DV ? 1 : 2;
 
   // Where there are registers for them, own rows are held there, which spares shared memory a third of its traffic.
-  static constexpr bool kHoldsOwn =
-      Sums == TL_SUMS_OUT ? Width0 == 64 : Others == 64 && (Sums == TL_SUMS_DQ || Width0 == 64);
-  static constexpr bool kKeepsOwnTile = !kHoldsOwn || kAddsDq;  // until its task finishes
+  static constexpr bool kHoldsOwn = Sums == TL_SUMS_OUT ? Width0 == 64 : Others == 64 && Sums == TL_SUMS_DQ;
+  static constexpr bool kKeepsOwnTile = !kHoldsOwn;  // until its task finishes
 
   static constexpr int kOwnPanel = TL_ATTENTION_ROWS * kLineBytes, kOtherPanel = Others * kLineBytes;
   static constexpr int kOwnBytes = (panels_of(Width0) + (kOwnOperands - 1) * panels_of(Width1)) * kOwnPanel;
   static constexpr int kStageBytes = (panels_of(Width0) + panels_of(Width1)) * kOtherPanel;
 
-  // The statistics, then the slabs, the slopes, the own tiles and the stages. A warp's share of dq may take two slabs.
-  static constexpr int kWarpBytes = (kAddsDq ? panels_of(Width0) : 1) * TL_SLAB_BYTES;
-  static constexpr int kSlabsAt = (kByKeys && kWarpBytes == TL_SLAB_BYTES ? 5 : 3) * 1024;
-  static constexpr int kSlopesAt = kSlabsAt + kMathWarps * kWarpBytes;
-  static constexpr int kOwnAt = kSlopesAt + (kAddsDq ? 2 * kOwnPanel : 0), kRoom = TL_ATTENTION_SHARED_BYTES - kOwnAt;
+  // The statistics, then the slabs, the slopes, the own tiles and the stages.
+  static constexpr int kSlabsAt = (kByKeys ? 6 : 3) * 1024;
+  static constexpr int kSlopesAt = kSlabsAt + kMathWarps * TL_SLAB_BYTES, kSlopesBytes = Others / 64 * kOwnPanel;
+  static constexpr int kOwnAt = kSlopesAt + (kAddsDq ? 2 * kSlopesBytes : 0),
+                       kRoom = TL_ATTENTION_SHARED_BYTES - kOwnAt;
   static constexpr int kOwnTiles = kKeepsOwnTile && 2 * kOwnBytes + 3 * kStageBytes <= kRoom ? 2 : 1;
   static constexpr int kFitting = (kRoom - kOwnTiles * kOwnBytes) / kStageBytes,
                        kStages = kFitting < kMostStages ? kFitting : kMostStages;
@@ -90,8 +90,8 @@ struct Shape {
                 "it must fit");
 
   static TL_DEVICE uint32_t at(int bytes) { return shared_address(shared_memory) + bytes; }
-  static TL_DEVICE uint32_t slab(int warp) { return at(kSlabsAt + warp * kWarpBytes); }
-  static TL_DEVICE uint32_t slopes(int slot) { return at(kSlopesAt + slot * kOwnPanel); }
+  static TL_DEVICE uint32_t slab(int warp) { return at(kSlabsAt + warp * TL_SLAB_BYTES); }
+  static TL_DEVICE uint32_t slopes(int slot) { return at(kSlopesAt + slot * kSlopesBytes); }
   static TL_DEVICE ColumnStatistics<Others> statistics(int slot) {
     return {at(kStatisticsAt + slot * ColumnStatistics<Others>::kBytes)};
   }

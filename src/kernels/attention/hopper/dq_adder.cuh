@@ -1,6 +1,6 @@
 // dq = dS k, in a block that sums by keys. A step's dS is spread over both warpgroups, so they pool it in shared
-// memory, and each multiplies all of it by half the columns of k. Each does so a round late, when the other's part is
-// there.
+// memory. Each then makes its *share*, 64 × 64 of the product, which is half the queries or half the columns. It does
+// so two rounds late, when the other's part is sure to be there.
 #pragma once
 
 #include "kernels/attention/hopper/products.cuh"
@@ -8,10 +8,18 @@
 template <class S>
 class DqAdder {
  public:
-  TL_DEVICE void pool(const Accumulators<1, 64>& slopes) {
+  // The step's queries are in that slot of the stages.
+  TL_DEVICE void pool(const Accumulators<1, S::kOthers>& slopes, int slot) {
     const RingPlace place = place_of(pooled++);
+    timeline_span("wait for room");
     control().slopes.wait_until_empty(place);
-    write_slab<S::kDtype>(S::slopes(place.slot) + warp * TL_SLAB_BYTES, slopes.x[0]);
+    timeline_span("store slopes");
+#pragma unroll
+    for (int panel = 0; panel < S::kOthers / 64; panel++) {
+      write_slab<S::kDtype>(S::slopes(place.slot) + panel * S::kOwnPanel + warp * TL_SLAB_BYTES,
+                            slopes.x[0] + 32 * panel);
+    }
+    if (threadIdx.x == 0) control().pooled_queries[place.slot] = control().queries[slot];
     async_proxy_fence(), __syncwarp();
     if (elect_one()) control().slopes.publish(place.slot);
   }
@@ -19,54 +27,69 @@ class DqAdder {
   // The warpgroup's own part of what was pooled last. Reading it from there frees its registers.
   TL_DEVICE uint32_t own_slopes() const { return S::slopes(place_of(pooled - 1).slot) + warp / 4 * 4 * TL_SLAB_BYTES; }
 
-  // Adds the share of the step that was pooled so many steps ago, and whose queries and keys are in those slots.
-  TL_DEVICE void add(const tl_dq_sums& dq, int ago, int slot, int own_slot) {
-    const RingPlace place = place_of(pooled - 1 - ago);
-    Accumulators<1, kCols> share;
-    timeline_span("wait for slopes");
-    control().slopes.wait_until_full(place);
-    timeline_span("multiply for dq");
+  // Adds the oldest share, if more than `spared` are owed. Otherwise it multiplies for nothing, which saves a branch
+  // among wgmmas. meanwhile() issues so many batches more.
+  template <int Batches, class Meanwhile>
+  TL_DEVICE void add(const tl_dq_sums& dq, int own_slot, int spared, Meanwhile meanwhile) {
+    const RingPlace place = place_of(added);
+    const bool is_owed = pooled - added > spared;
+    Share share;
+    if (is_owed) control().slopes.wait_until_full(place);
     multiply(share, place.slot, own_slot);
-    const StepQueries queries = control().queries[slot];
-    tma_store_wait<0>();
-    wgmma_wait<0>();
+    meanwhile();
+    const StepQueries queries = is_owed ? control().pooled_queries[place.slot] : StepQueries{};
+    wgmma_wait<Batches>();
     share.each(pin_register);
-    release(control().slopes, place.slot);
-    timeline_span("store dq");
-    send(share, dq.planes[warp / 4], queries.first + warp % 4 * 16, queries.existing - warp % 4 * 16);
+    release(control().slopes, place.slot, is_owed), added += is_owed;
+    send(share, dq.data, queries);
+  }
+
+  TL_DEVICE void catch_up(const tl_dq_sums& dq, int own_slot, int spared) {
+    timeline_span("multiply");
+#pragma unroll 1
+    while (pooled - added > spared) add<0>(dq, own_slot, spared, [] {});
   }
 
  private:
-  static constexpr int kCols = panels_of(S::kWidth0) * 32;
+  using Share = Accumulators<1, 64>;
+  static constexpr int kCols = panels_of(S::kWidth0) * 64;
+  static constexpr bool kHalvesQueries = kCols == 64;
+  static_assert(kCols * S::kOthers == 2 * 64 * 64, "there are two shares");
+
   const uint32_t warp = in_uniform_register(threadIdx.x / 32);
-  int pooled = 0;
+  int pooled = 0, added = 0;
 
   static TL_DEVICE RingPlace place_of(int step) { return {step & 1, step >> 1 & 1}; }
 
   // Both operands have a line for each key.
-  TL_DEVICE void multiply(Accumulators<1, kCols>& share, int slot, int own_slot) const {
-    const uint32_t half = warp / 4 * (kCols == 64 ? S::kOwnPanel : kLineBytes / 2);
-    const uint64_t slopes = wgmma_descriptor(S::slopes(slot)), keys = wgmma_descriptor(S::own_tile(0, own_slot) + half);
+  TL_DEVICE void multiply(Share& share, int slot, int own_slot) const {
+    const uint32_t half = warp / 4 * S::kOwnPanel;
+    const uint64_t slopes = wgmma_descriptor(S::slopes(slot) + (kHalvesQueries ? half : 0));
+    const uint64_t keys = wgmma_descriptor(S::own_tile(0, own_slot) + (kHalvesQueries ? 0 : half));
     share.each(claim_register);
     wgmma_fence();
 #pragma unroll
     for (int k = 0; k < TL_ATTENTION_ROWS / 16; k++) {
-      wgmma<kCols, S::kDtype, true, true>(share.x[0], moved_descriptor(slopes, k * kLineBytes),
-                                          moved_descriptor(keys, k * kLineBytes), k);
+      wgmma<64, S::kDtype, true, true>(share.x[0], moved_descriptor(slopes, k * kLineBytes),
+                                       moved_descriptor(keys, k * kLineBytes), k);
     }
     wgmma_commit();
   }
 
-  TL_DEVICE void send(const Accumulators<1, kCols>& share, float* plane, int64_t first, int existing) const {
+  // Nothing waits for these atomic additions.
+  TL_DEVICE void send(const Share& share, float* sums, StepQueries queries) const {
     const uint32_t lane = lane_id();
-    const uint32_t to = S::slab(warp) + 4 * (lane / 4 * kCols + tl_dq_column(first + lane / 4, lane % 4 * 2));
+    const int row = (kHalvesQueries ? warp : warp % 4) * 16 + lane / 4;
+    float* to = sums + (queries.first + row) * kCols + (kHalvesQueries ? 0 : warp / 4 * 64) + lane % 4 * 4;
 #pragma unroll
-    for (int i = 0; i < kCols / 2; i += 2) {
-      const uint32_t pair = (to ^ column_of(i) % 32 * 4) + 4 * (half_of(i) * 8 * kCols + column_of(i) / 32 * 32);
-      store_shared_64(pair, {share.x[0][i], share.x[0][i + 1]});
+    for (int i = 0; i < 8; i++) {
+      const int half = i / 4, run = i % 4;
+      const float* x = share.x[0] + 8 * run + 2 * half;
+      asm volatile(
+          "{.reg .pred exists; setp.lt.s32 exists, %5, %6; @exists red.global.add.v4.f32 [%0], {%1, %2, %3, %4};}" ::
+              "l"(to + 8 * half * kCols + run * TL_DQ_RUN),
+          "f"(x[0]), "f"(x[1]), "f"(x[4]), "f"(x[5]), "r"(row + 8 * half), "r"(queries.existing)
+          : "memory");
     }
-    async_proxy_fence(), __syncwarp();
-    if (elect_one() && existing > 0) tma_add_floats(plane + first * kCols, S::slab(warp), min(existing, 16) * kCols);
-    tma_store_commit(), __syncwarp();
   }
 };

@@ -4,14 +4,18 @@
 
 #include "kernels/attention/hopper/control.cuh"
 
-// One panel of `rows` rows from `row` on, of which only so many exist. What lies after a sequence's end may be NaN,
+// One panel of `rows` rows from `home` on, of which only so many exist. What lies after a sequence's end may be NaN,
 // which a weight of 0 would not stop, so TMA must write zeros there; but it clips only at the end of an axis. So the
-// map has one axis as long as the box, on which the box is moved until it overhangs, and another to make up for that.
+// map's axis of rows is as long as the box, which is moved along it until it overhangs. The last two axes add any
+// offset to make up for that. It may be negative, and then the address wraps round.
 TL_DEVICE void load_rows(const tl_hopper_attention_params& p, int map, uint32_t to, int panel, int rows, int existing,
                          tl_home home, int head, uint32_t barrier) {
-  existing = tl_clamp(existing, 0, rows);
-  const BoxOrigin at = {64 * panel, rows - existing, home.row + existing, p.has_heads[map] ? head : 0};
-  tma_load_5d(to, &p.maps[map], at, p.has_batches[map] ? home.batch : 0, barrier);
+  constexpr int kDigit = (1 << TL_OFFSET_BITS) - 1;
+  const tl_map_strides& units = p.strides[map];
+  const int missing = rows - tl_clamp(existing, 0, rows);
+  const int64_t offset = home.batch * units.batch + int64_t{home.row - missing} * units.row;
+  const BoxOrigin at = {64 * panel, missing, units.has_heads ? head : 0, int(offset) & kDigit};
+  tma_load_5d(to, &p.maps[map], at, int(offset >> TL_OFFSET_BITS) & kDigit, barrier);
 }
 
 template <class S>

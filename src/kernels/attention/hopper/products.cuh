@@ -71,7 +71,8 @@ struct WeightedSums {
   // The same with weights that are in shared memory, a line for each row.
   TL_DEVICE void add(uint32_t stored, int slot, int adds) {
     issue(slot, adds, [&](int k, uint64_t other, int adds) {
-      wgmma<kWidth, S::kDtype, false, true>(sums.x[0], moved_descriptor(wgmma_descriptor(stored), 2 * k), other, adds);
+      const uint64_t own = moved_descriptor(wgmma_descriptor(stored), k / 4 * S::kOwnPanel / 16 + k % 4 * 2);
+      wgmma<kWidth, S::kDtype, false, true>(sums.x[0], own, other, adds);
     });
   }
 

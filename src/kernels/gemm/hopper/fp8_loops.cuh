@@ -123,24 +123,29 @@ TL_DEVICE void scaling_loop(const tl_hopper_params& p, Acc& total, StageReader& 
   Scales scales(p, tile, first_row, stages);
   const float* columns = p.scales[1].data + scale_offset(p.scales[1], tile, tile.origin + lane_id() % 4 * 2);
   Accumulators<1, kCols> part;
+  const auto wait_for_stage = [&] {
+    wait_to_multiply(from.place);
+    if (p.gathers) async_proxy_fence();
+  };
   const auto multiply = [&](int pass) {
-    if (pass == 0) wait_to_multiply(from.place);
-    if (pass == 0 && p.gathers) async_proxy_fence();
     multiply_pass<kCols, Types>(part, from, from.place.slot * (p.stage_bytes >> 4), pass);
   };
-  // False after the last.
+  // All that can be is done while a pass runs, so that only the multiply-adds lie between two. False after the last.
   const auto finish_stage = [&](int stage) {
+    const int slot = from.place.slot;
 #pragma unroll
     for (int pass = 0; pass < kPasses; pass++) {
       if (pass > 0) multiply(pass);
       const float factors[] = {scales.factor(stage, pass, 0), scales.factor(stage, pass, 1)};
+      if (pass == kPasses - 1) from.place.advance(p.stages);
+      if (pass == kPasses - 1 && stage + 1 < stages) wait_for_stage();
       scheduling_fence();
       add_scaled<ByColumns>(total.x[0] + pass * kCols / 2, part, factors, columns);
     }
-    from.release(from.place.slot);
-    from.place.advance(p.stages), columns += p.scales[1].stage;
+    from.release(slot), columns += p.scales[1].stage;
     return stage + 1 < stages;
   };
+  wait_for_stage();
   part.each(claim_register);
   multiply(0);
   total.each([](float& x) { x = 0.f; });
