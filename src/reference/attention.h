@@ -183,6 +183,10 @@ TL_SHARED void tl_find_lse(const tl_team* t) {
 
 // A weight of exactly 0 is that of a pair that do not see each other, and takes nothing from the row, even a NaN.
 TL_SHARED void tl_add_chunk(const tl_team* t, const tl_matrix* summed, int width, int count) {
+  for (int row = t->lane; row < TL_TEAM_ROWS; row += t->lanes) {
+    for (int i = 0; i < count; i++)
+      t->memory->totals[row] += t->memory->summed[i] < 0 ? 0 : t->memory->weights[i][row].value;
+  }
   for (int col = t->lane; col < width; col += t->lanes) {
     tl_expected sums[TL_TEAM_ROWS];
     for (int row = 0; row < TL_TEAM_ROWS; row++) sums[row] = t->memory->sums[col][row];
@@ -200,13 +204,23 @@ TL_SHARED void tl_add_chunk(const tl_team* t, const tl_matrix* summed, int width
   }
 }
 
+// Out's weights come to 1, unless the scores are so large that even in float64 the lse has lost how many they are.
+TL_SHARED double tl_total_weight(const tl_team* t, int row) {
+  const tl_attention_problem* p = t->p;
+  if (p->pass != TL_FIND_OUT) return 1;
+  const tl_place at = tl_own_place(t, row, 0);
+  const double sink = p->sinks.data ? exp(tl_element_at(&p->sinks, at) - tl_expected_at(&p->lse, at).value) : 0;
+  return t->memory->totals[row] + sink > 0 ? t->memory->totals[row] + sink : 1;
+}
+
 TL_SHARED void tl_store_sums(const tl_team* t, int width, double scale) {
   const tl_matrix* result = &t->p->result;
   for (int col = t->lane; col < width; col += t->lanes) {
     for (int row = 0; row < t->count; row++) {
       const tl_expected sum = t->memory->sums[col][row];
       const double slack = isnan(sum.slack) && !isnan(sum.value) ? INFINITY : sum.slack * fabs(scale);
-      tl_put(result->data, result->dtype, tl_place_offset(result, tl_own_place(t, row, col)), sum.value * scale, slack);
+      tl_put(result->data, result->dtype, tl_place_offset(result, tl_own_place(t, row, col)),
+             sum.value * scale / tl_total_weight(t, row), slack);
     }
   }
 }
@@ -221,6 +235,8 @@ TL_SHARED void tl_find_sums(const tl_team* t) {
   for (int col = t->lane; col < width; col += t->lanes) {
     for (int row = 0; row < TL_TEAM_ROWS; row++) t->memory->sums[col][row] = tl_exactly(0);
   }
+  for (int row = t->lane; row < TL_TEAM_ROWS; row += t->lanes) t->memory->totals[row] = 0;
+  tl_team_meets();
   for (int turn = 0; turn < (t->by_keys ? group : 1); turn++) {
     for (int done = 0; done < seen.size; done += TL_TEAM_CHUNK) {
       const int head = t->by_keys ? t->head * group + turn : t->head / group,

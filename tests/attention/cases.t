@@ -202,3 +202,16 @@ test("a check fails a window that is off by one key, forward and back", function
     end
   end
 end)
+
+attentions.on_every_backend("equal scores give the mean, however far from 0 they are", function()
+  local q, k, v = T.zeros { 1, 1, 1, 1 }, T.zeros { 1, 1, 3, 1 }, T.tensor { 1, 2, 3 }:reshape { 1, 1, 3, 1 }
+  for _, score in ipairs { -1e15, -1e30, 1e20 } do
+    test.equal(T.attention(q, k, v, { score = T.chain():add(T.full({ 3 }, score, "f32")) }):get(0, 0, 0, 0), 2)
+  end
+end)
+
+test("keys in blocks that no query lists count no bytes", function()
+  local q, k = T.zeros { 1, 1, 64, 8 }, T.zeros { 1, 1, 1024, 8 }
+  local o = { block = 16, block_indices = T.zeros({ 1, 1, 4, 1 }, "i32") }
+  test.equal(T.explain(function() return T.attention(q, k, k, o) end)[1].bytes, 2 * 1024 + 256 + 16 + 2 * 256)
+end)

@@ -1,5 +1,6 @@
 -- Runs every ```lua block of the README and docs/, each in a process and a folder of its own.
--- "```lua gpu" marks one that needs a GPU, and "```lua fragment" one that cannot run alone.
+-- "```lua gpu" marks one that needs a GPU, "```lua continued" the rest of the one before, and "```lua fragment" one
+-- that cannot run.
 local T = require "tilua"
 local test = require "tilua.test"
 local cli = require "tests.support.cli"
@@ -13,6 +14,8 @@ local function examples(path)
       found[#found + 1], open = open, nil
     elseif open then
       open.code = open.code .. line .. "\n"
+    elseif line:find "^%s*```lua continued" then
+      open = table.remove(found)
     elseif line:find "^%s*```lua" then
       open = { where = path .. ":" .. number, kind = line:match "lua%s*(.*)", code = ("\n"):rep(number) }
     end

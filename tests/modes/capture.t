@@ -80,6 +80,29 @@ end)
 
 test("a function with no ops is legal", function() test.equal(T.capture(function() return 7 end)(), 7) end)
 
+test("a replay on the CPU can be planned for a card", function()
+  local x = T.ones({ 64, 64 }, { device = "cpu" })
+  test.equal(T.explain(T.capture(function() return T.gemm(x, x) end), { card = "H100" })[1].backend, "hopper")
+end)
+
+test("what a replay would not reset cannot be written", function()
+  local x = T.tensor { 1 }
+  test.raises(function() T.capture(function() return T.tensor { 0 }:copy(x) end) end, "write to its clone")
+  local step = T.capture(function()
+    local sum = T.tensor { 2 }:clone()
+    return sum:copy(sum + x:copy(x * 1))
+  end)
+  test.equal({ step():get(0), step():get(0) }, { 3, 3 })
+end)
+
+test("ops that have no options refuse them", function()
+  local x = T.ones { 1, 1 }
+  for name, given in pairs { capture = { print }, cat = { { x }, 0 }, index_add = { x, { 0 }, x } } do
+    table.insert(given, { alpha = 2 })
+    test.raises(function() T[name](unpack(given)) end, name .. ': unknown option "alpha"')
+  end
+end)
+
 test("mistakes", function()
   local x = T.ones { 2, 2, 2 }
   test.raises(function() T.capture(x) end, "capture: expected a function")

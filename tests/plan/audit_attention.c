@@ -118,7 +118,7 @@ void audit_query_pass(audit* a) {
   const int64_t queries = (int64_t)p->batches * p->heads * p->rows;
   const char* kernel = a->action->launch.kernel;
   if (!strcmp(kernel, "find_deltas")) audit_threads(a, queries * TL_LANES_A_QUERY);
-  if (!strcmp(kernel, "round_dq")) audit_threads(a, queries * p->sums.cols / TL_DQ_RUN);
+  if (!strcmp(kernel, "round_dq")) audit_threads(a, queries * p->sums.cols / 8);
   if (!strcmp(kernel, "sum_dsinks")) CHECK(a->action->launch.grid == p->heads);
   audit_run(a, TEMPORARY, p->lse, queries * sizeof(float)), audit_run(a, TEMPORARY, p->delta, queries * sizeof(float));
   audit_dq_sums(a, &p->sums, queries);

@@ -91,7 +91,7 @@ void audit_move(audit* a) {
   const int64_t lines = p->listed.count * params->lines_a_row;
   CHECK(to->dtype == from->dtype && (p->row.count == 1 || (to->strides[0] == 1 && from->strides[0] == 1)));
   CHECK(!p->sums || p->listed.operands[2].dtype == to->dtype || p->listed.operands[2].dtype == TL_F32);
-  CHECK(a->action->launch.grid == tl_divide_up(lines, TL_GLUE_THREADS >> params->lane_shift) * params->pieces);
+  CHECK(a->action->launch.grid == tl_divide_up(lines * params->pieces, TL_GLUE_THREADS >> params->lane_shift));
   for (int64_t i = 0; i < tl_least(lines, 70); i++) {
     const int64_t row = i / params->lines_a_row, line = tl_walk_offsets(&p->row, 1, i % params->lines_a_row).of[0];
     const int64_t start =

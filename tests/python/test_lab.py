@@ -40,6 +40,10 @@ class Check(unittest.TestCase):
 
         self.assertEqual(tilua.check(fn)["elements"], X.size)
 
+    def test_a_verdict_is_true_if_it_is_ok(self):
+        self.assertTrue(tilua.check(lambda: tilua.gemm(X, X, accumulate=np.False_)))
+        self.assertFalse(tilua.check(lambda: None))
+
     def test_a_mistake_ends_the_check_and_nothing_else(self):
         with self.assertRaisesRegex(ValueError, "b must have 16 rows"):
             tilua.check(lambda: tilua.gemm(X, X[:3]))
@@ -84,6 +88,8 @@ class Bench(unittest.TestCase):
             tilua.bench(print, flops=-1)
         with self.assertRaisesRegex(ValueError, "the ops run on the cpu"):
             tilua.bench(lambda: tilua.softmax(X), device="gpu")
+        with self.assertRaises(ZeroDivisionError):
+            tilua.bench(lambda: 1 / 0)
 
 
 class Record(unittest.TestCase):

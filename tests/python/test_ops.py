@@ -171,6 +171,12 @@ class Mistakes(unittest.TestCase):
         with self.assertRaisesRegex(ValueError, r"gather must be i32 or i64 with one axis, got f64 \(1\)"):
             tilua.gemm(self.X, self.X.T, gather=np.zeros(1))
 
+    def test_positions_must_be_a_list_or_a_tensor(self):
+        with self.assertRaisesRegex((TypeError, ValueError), "take: positions must be a list or a tensor, got 3"):
+            tilua.take(self.X, 3)
+        with self.assertRaisesRegex(ValueError, "take: position 0 of positions is"):
+            tilua.take(self.X, [2**70])
+
     def test_an_object_of_pythons_goes_by_its_type(self):
         with self.assertRaisesRegex(TypeError, "gemm: a must be a tensor, got a set"):
             tilua.gemm(set(), self.X)

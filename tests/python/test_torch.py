@@ -6,6 +6,8 @@ import math
 import unittest
 from functools import partial
 
+import numpy as np
+
 import tilua
 from with_torch import DEVICE, DTYPE, assert_near, randn, torch, tt
 
@@ -295,6 +297,46 @@ class Fp8(unittest.TestCase):
         x = torch.full((2, 4), 7.0, device=DEVICE)
         q, scale = tilua.apply(x, tilua.chain().quantize(power_of_two=True))
         self.assertEqual((q.float().tolist(), scale.tolist()), ([[448] * 4] * 2, [[1 / 64]] * 2))
+        a = torch.ones(2, 8, dtype=DTYPE, device=DEVICE)
+        chain = tilua.chain().quantize(dtype="e5m2", power_of_two=True)
+        q, scale = tilua.gemm(a, a.T, precision="tf32", epilogue=chain)
+        self.assertEqual((q.dtype, (q.float() * scale).tolist()), (torch.float8_e5m2, [[8, 8]] * 2))
+
+
+class Habits(unittest.TestCase):
+    def test_sums_of_f64_are_what_the_fakes_say(self):
+        x, weight = torch.ones(2, 4, dtype=torch.float64), torch.ones(4, dtype=torch.float64)
+        q = x[None, None]
+        calls = Calls()
+        with calls:
+            tt.cross_entropy(x.requires_grad_(), torch.arange(2)).sum().backward()
+            tt.rmsnorm(x, weight.requires_grad_()).sum().backward()
+            tt.attention(q.detach().requires_grad_(), q.detach(), q.detach(), sinks=weight[:1]).sum().backward()
+        for op, args in calls.seen:
+            args = torch.utils._pytree.tree_map_only(torch.Tensor, torch.detach, args)
+            torch.library.opcheck(op, args, test_utils="test_faketensor")
+        self.assertEqual(len(calls.seen), 6)
+
+    def test_a_mask_may_be_boolean(self):
+        mask = torch.ones(2, 2, device=DEVICE).tril().bool()
+        y = tt.softmax(torch.zeros(2, 2, device=DEVICE), mask=mask, mask_mode="keep")
+        self.assertEqual(y.tolist(), [[1, 0], [0.5, 0.5]])
+
+    def test_a_negated_view_is_refused(self):
+        x = torch.ones(2, 2)
+        with self.assertRaisesRegex(TypeError, "gemm: a cannot be read: it is a negated view"):
+            tilua.gemm(torch.complex(x, x).conj().imag, x)
+
+    def test_a_bias_may_be_a_row(self):
+        bias = torch.zeros(1, 8, dtype=DTYPE, device=DEVICE, requires_grad=True)
+        tt.linear(randn(3, 8), randn(8, 8), bias).sum().backward()
+        self.assertEqual(bias.grad.tolist(), [[3] * 8])
+
+    def test_options_may_be_numpys_or_ranges(self):
+        q = randn(2, 1, 8)
+        assert_near(tt.attention(q, q, q, q_offsets=range(3), scale=np.float32(2)), q.double())
+        with self.assertRaisesRegex(TypeError, "softmax: in tilua.torch an option cannot be a set"):
+            tt.softmax(q, scale=set())
 
 
 class PlainOps(unittest.TestCase):

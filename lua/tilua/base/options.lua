@@ -52,6 +52,15 @@ function options.reader(op, known)
   end
 end
 
+---For an op that has none. What is no table of options is let pass, since it may be another op's second result.
+---@param op string
+---@param given any
+function options.none(op, given)
+  if given ~= nil and errors.describe(given) == "a table" and next(given) ~= nil then
+    errors.raise("%s: unknown option %s; it has none", op, errors.describe((next(given))))
+  end
+end
+
 ---Returns `value` if it is nil or one of `choices`.
 ---@param op string
 ---@param name string

@@ -4,6 +4,7 @@ local errors = require "tilua.base.errors"
 local ffi = require "ffi"
 local finally = require "tilua.base.finally"
 local native = require "tilua.base.native"
+local options = require "tilua.base.options"
 local shallow_copy = require "tilua.base.shallow_copy"
 local storage = require "tilua.tensor.storage"
 
@@ -16,6 +17,7 @@ local C = native.C
 ---@field jobs Job[]
 ---@field on table<Device, Job[]> the same, by device
 ---@field written table<Storage, boolean>
+---@field serial integer of the newest storage that is older
 ---@field holdings Holdings
 ---@field guard ffi.cdata* its finalizer gives them back
 local Capture = {}
@@ -34,7 +36,8 @@ end
 local function new_capture()
   local holdings = { pinned = {} }
   local guard = ffi.gc(ffi.new "char[1]", function() give_back(holdings) end)
-  local self = { jobs = {}, on = { cpu = {}, gpu = {} }, written = {}, holdings = holdings, guard = guard }
+  local self = { jobs = {}, on = { cpu = {}, gpu = {} }, written = {}, holdings = holdings, guard = guard,
+    serial = storage.serial() }
   return setmetatable(self, Capture)
 end
 
@@ -50,6 +53,10 @@ function Capture:add(call)
   local job = { call = call, choice = dispatch.choose(call) }
   for _, input in ipairs(call.inputs) do self:pin(input.storage) end
   for _, output in ipairs(call.outputs) do
+    if output.storage.from_list and output.storage.serial > self.serial then
+      errors.raise("capture: %s writes a tensor that T.tensor made inside the function, and a replay would not make it "
+        .. "again; write to its clone", call.op.name)
+    end
     self:pin(output.storage)
     self.written[output.storage] = true
   end
@@ -75,12 +82,13 @@ function Capture:record()
   end)
 end
 
----A mode sees the ops one by one, each with the backend and the config that were captured.
+---A mode sees the ops one by one, each with the backend and the config that were captured. On the CPU there was no
+---choice, and a mode may be planning for a card.
 function Capture:show_to_mode()
   for _, job in ipairs(self.jobs) do
     local call = shallow_copy(job.call)
-    call.config = job.choice.config
-    dispatch.with_defaults({ backend = job.choice.backend }, dispatch.run, call)
+    call.config = job.choice.config or call.config
+    dispatch.with_defaults({ backend = call.device == "gpu" and job.choice.backend or nil }, dispatch.run, call)
   end
 end
 
@@ -106,8 +114,10 @@ end
 local function pack(...) return { n = select("#", ...), ... } end
 
 ---@param fn function
+---@param o nil
 ---@return function replay
-function capture.capture(fn)
+function capture.capture(fn, o)
+  options.none("capture", o)
   dispatch.expect_function("capture", fn)
   local self, outer = new_capture(), dispatch.mode()
   local function run(call)

@@ -1,6 +1,7 @@
 -- T.cat: a new tensor, and a copy into each part of it.
 local copies = require "tilua.ops.copies"
 local errors = require "tilua.base.errors"
+local options = require "tilua.base.options"
 local shape = require "tilua.tensor.shape"
 local tensor = require "tilua.tensor"
 
@@ -29,8 +30,10 @@ end
 
 ---@param list Tensor[]
 ---@param axis? integer default 0
+---@param o nil
 ---@return Tensor
-function cat.cat(list, axis)
+function cat.cat(list, axis, o)
+  options.none("cat", o)
   if tensor.is(list) or (shape.list_length(list) or 0) == 0 then
     errors.raise("cat: expected a list of at least one tensor, got %s", errors.describe(list))
   end

@@ -66,11 +66,11 @@ function chain.vet_map(link) native.pointer(link.map) end
 ---@return table
 function chain.per(op, given)
   if given == nil or type(given) == "string" then return { word = given } end
-  if shape.list_length(given) ~= 2 then
+  local function is_size(x) return type(x) == "number" and x % 1 == 0 and x >= 1 and x < 2 ^ 31 end
+  if shape.list_length(given) ~= 2 or not (is_size(given[1]) and is_size(given[2])) then
     errors.raise('%s: per must be "tensor", "row", { 1, 128 } or { 128, 128 }, got %s', op, errors.describe(given))
   end
-  local rows, cols = options.integer(op, "per", given[1], 1, 2 ^ 31), options.integer(op, "per", given[2], 1, 2 ^ 31)
-  return { rows = rows, cols = cols }
+  return { rows = given[1], cols = given[2] }
 end
 
 local NO_STEPS = Steps(0)

@@ -95,7 +95,9 @@ function create.tensor(nested, given)
     for i, value in ipairs(flat) do flat[i] = values.number("tensor", "a scaled value", value * o.scale, o.dtype) end
   end
   host.announce("tensor", "write")
-  return host.from_list(flat, o.dtype, o.device, dims)
+  local made = host.from_list(flat, o.dtype, o.device, dims)
+  made.storage.from_list = true
+  return made
 end
 
 return create

@@ -1,6 +1,7 @@
 -- The ops that choose rows and move them: topk, route, take, index_copy and index_add. Their rules are in
 -- src/ops/routing.
 local arguments = require "tilua.ops.arguments"
+local options = require "tilua.base.options"
 local positions = require "tilua.ops.positions"
 local request = require "tilua.ops.request"
 
@@ -50,7 +51,8 @@ end
 ---@return fun(out: Tensor, places: Tensor|integer[], src: Tensor): Tensor
 local function scattering(op)
   local fill_in = C["tl_request_" .. op]
-  return function(out, places, src)
+  return function(out, places, src, o)
+    options.none(op, o)
     local r = request.start(op)
     return r:serve(fill_in(r.c, r:dense("out", out), r:indices("positions", places), r:dense("src", src)))
   end

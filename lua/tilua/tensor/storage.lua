@@ -13,6 +13,7 @@ local Buffer = ffi.typeof "tl_buffer"
 ---@field buffer any the tl_buffer
 ---@field bytes integer
 ---@field version integer rises with every write
+---@field from_list? boolean T.tensor made it
 ---@field serial integer rises with every allocation
 ---@field users integer the tensors made on it and not freed
 ---@field pins integer

@@ -16,14 +16,17 @@
 // step adds its share of dq to memory.
 typedef enum { TL_SUMS_OUT, TL_SUMS_DQ, TL_SUMS_DK, TL_SUMS_DV, TL_SUMS_DK_AND_DV, TL_SUMS_ALL } tl_sums;
 
-// Where those shares are added up, unscaled, with a row for each query. Within each run of columns, the four that a
-// lane holds lie together: 0 1 8 9, 2 3 10 11, and so on.
-enum { TL_DQ_RUN = 16 };
+// Where those shares are added up, unscaled: a plane for each run of columns, with a row for each query.
+enum { TL_DQ_RUN = 32 };
 
 typedef struct {
   float* data;
-  int32_t cols;
+  int64_t plane;  // its floats
+  int32_t cols;   // of all planes
 } tl_dq_sums;
+
+// Rows are copied there from shared memory as they are, so their groups of 8 columns are swizzled for its banks.
+TL_SHARED int tl_dq_column(int64_t query, int col) { return col ^ (int)(query & 3) * 8; }
 
 typedef enum {
   TL_SCORES_PLAIN,    // `factor` is all that there is to do, and the exponential takes it for nothing

@@ -22,6 +22,7 @@ enum { TL_TEAM_SHIFT = 3, TL_TEAM_ROWS = 1 << TL_TEAM_SHIFT, TL_TEAM_CHUNK = 256
 typedef struct {
   double own[2][TL_MOST_HEAD_WIDTH][TL_TEAM_ROWS];
   tl_expected weights[TL_TEAM_CHUNK][TL_TEAM_ROWS], sums[TL_MOST_HEAD_WIDTH][TL_TEAM_ROWS];
+  double totals[TL_TEAM_ROWS];    // of the weights
   int64_t summed[TL_TEAM_CHUNK];  // where each other's row starts in the operand that is summed, or -1 if it is unseen
 } tl_team_memory;
 

@@ -149,29 +149,26 @@ TL_PASS find_deltas(const __grid_constant__ tl_query_params p) {
   delta = lanes_sum(delta, TL_LANES_A_QUERY);
   if (thread_number() == query * TL_LANES_A_QUERY)
     p.delta[query] = delta, p.lse[query] = lse == -kInfinity ? kInfinity : lse * kLog2E;
-  for (int col = threadIdx.x % TL_LANES_A_QUERY * 4; col < p.sums.cols; col += TL_LANES_A_QUERY * 4) {
-    *reinterpret_cast<float4*>(p.sums.data + query * p.sums.cols + col) = {};
+  static_assert(TL_DQ_RUN == 4 * TL_LANES_A_QUERY, "a lane zeroes a unit of each plane");
+  for (int plane = 0; plane < p.sums.cols / TL_DQ_RUN; plane++) {
+    reinterpret_cast<float4*>(p.sums.data + plane * p.sums.plane +
+                              query * TL_DQ_RUN)[threadIdx.x % TL_LANES_A_QUERY] = {};
   }
 }
 
-// A thread takes a run, which makes two units.
+// A thread makes a unit.
 TL_PASS round_dq(const __grid_constant__ tl_query_params p) {
-  const int runs = p.sums.cols / TL_DQ_RUN, col = threadIdx.x % runs * TL_DQ_RUN;
-  const int64_t query = blockIdx.x * int64_t{TL_ROW_PASS_THREADS / runs} + threadIdx.x / runs;
+  const int units = p.sums.cols / 8, col = threadIdx.x % units * 8;
+  const int64_t query = blockIdx.x * int64_t{TL_ROW_PASS_THREADS / units} + threadIdx.x / units;
   wait_for_previous_kernel();
-  if (query >= count_queries(p)) return;
-  float x[2][8];
-#pragma unroll
-  for (int i = 0; i < 8; i += 2) {
-    const float4 sums = *reinterpret_cast<const float4*>(p.sums.data + query * p.sums.cols + col + 2 * i);
-    x[0][i] = sums.x * p.scale, x[0][i + 1] = sums.y * p.scale, x[1][i] = sums.z * p.scale,
-    x[1][i + 1] = sums.w * p.scale;
-  }
-#pragma unroll
-  for (int i = 0; i < 2 && col + 8 * i < p.dq_width; i++) {
-    store_unit(row_of(p.dq, p, query) + 2 * col + i * kUnitBytes,
-               p.dq.dtype == TL_BF16 ? pack_fragments<TL_BF16>(x[i]) : pack_fragments<TL_F16>(x[i]));
-  }
+  if (query >= count_queries(p) || col >= p.dq_width) return;
+  const float* sums =
+      p.sums.data + col / TL_DQ_RUN * p.sums.plane + query * TL_DQ_RUN + tl_dq_column(query, col % TL_DQ_RUN);
+  const float4 left = reinterpret_cast<const float4*>(sums)[0], right = reinterpret_cast<const float4*>(sums)[1];
+  float x[] = {left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w};
+  for (float& value : x) value *= p.scale;
+  store_unit(row_of(p.dq, p, query) + 2 * col,
+             p.dq.dtype == TL_BF16 ? pack_fragments<TL_BF16>(x) : pack_fragments<TL_F16>(x));
 }
 
 // A block takes a head.

@@ -81,6 +81,13 @@ TL_DEVICE void tma_store(const tl_tensor_map* map, BoxOrigin at, uint32_t from) 
                : "memory");
 }
 
+// Adds floats in shared memory to those in global memory, each atomically. It counts as a store. All is in whole units.
+TL_DEVICE void tma_add_floats(float* to, uint32_t from, int count) {
+  asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;" ::"l"(to), "r"(from),
+               "r"(4 * count)
+               : "memory");
+}
+
 // Closes a group of this thread's stores.
 TL_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 

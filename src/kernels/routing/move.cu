@@ -13,44 +13,69 @@ struct Task {
   tl_offsets at;
 
   TL_DEVICE Task(const tl_move_params& params, int chunks) {
-    const uint32_t group = blockIdx.x / params.pieces, piece = blockIdx.x - group * params.pieces;
-    const uint64_t line = uint64_t(group) * (TL_GLUE_THREADS >> params.lane_shift) + (threadIdx.x >> params.lane_shift);
+    const uint64_t group = thread_number() >> params.lane_shift;
+    const uint64_t line = params.pieces == 1 ? group : group / params.pieces;
+    const int piece = group - line * params.pieces;
     row = params.lines_a_row == 1 ? line : line / params.lines_a_row;
     at = tl_walk_offsets(&params.problem.row, 1, line - row * params.lines_a_row);
     first_chunk = (int64_t(piece) * chunks << params.lane_shift) + (threadIdx.x & ((1 << params.lane_shift) - 1));
   }
 };
 
-// One aligned chunk of a line of the destination, which has only its bytes [from, to).
+// One aligned chunk of a line of the destination, and those that lie so many bytes after it.
 struct Chunk {
-  int64_t start;  // in bytes from the line's
-  int from, to;
+  int64_t start;   // in bytes from the line's
+  int begin, end;  // of the line, from here
 
   TL_DEVICE Chunk(const tl_move_params& params, const char* line, int size, int64_t number)
       : start(number * TL_COPY_CHUNK - (reinterpret_cast<uint64_t>(line) & (params.alignment - 1))),
-        from(within_chunk(-start)),
-        to(within_chunk(params.problem.row.shape[0] * size - start)) {}
+        begin(max(-start, int64_t{0})),
+        end(min(params.problem.row.shape[0] * size - start, int64_t{1} << 30)) {}
+
+  // It has only its bytes [from, to). Each is held on one side only: for sm_90, ptxas 13.0 fuses a clamp to [0, 16]
+  // with a test for 16, and gets the test backwards.
+  TL_DEVICE int from(int later = 0) const { return max(begin - later, 0); }
+  TL_DEVICE int to(int later = 0) const { return min(end - later, TL_COPY_CHUNK); }
 };
 
-TL_GLUE_KERNEL move_rows(const __grid_constant__ tl_move_params params) {
+// A thread spends half its life waiting for its position, so it takes many to keep memory busy. Where all chunks are
+// `Whole` and aligned on both sides, more fit.
+template <bool Whole>
+TL_DEVICE void move(const tl_move_params& params) {
   const tl_move_problem& problem = params.problem;
-  const int size = tl_dtype_size(problem.row.operands[0].dtype);
+  const int size = tl_dtype_size(problem.row.operands[0].dtype), apart = TL_COPY_CHUNK << params.lane_shift;
   Task task(params, TL_MOVE_AT_ONCE);
   wait_for_previous_kernel();
   if (task.row >= problem.listed.count || !tl_find_move(&problem, task.row, &task.at)) return;
 
-  char* const to = static_cast<char*>(problem.row.operands[0].data) + task.at.of[0] * size;
-  const char* const from = static_cast<const char*>(problem.row.operands[1].data) + task.at.of[1] * size;
-  const auto chunk = [&](int i) { return Chunk(params, to, size, task.first_chunk + (i << params.lane_shift)); };
+  char* const line = static_cast<char*>(problem.row.operands[0].data) + task.at.of[0] * size;
+  const Chunk chunk(params, line, size, task.first_chunk);
+  const char* const from = static_cast<const char*>(problem.row.operands[1].data) + task.at.of[1] * size + chunk.start;
+  const auto bytes = [&](int i) { return int2{chunk.from(i * apart), chunk.to(i * apart)}; };
   Straddle sources[TL_MOVE_AT_ONCE];
 #pragma unroll
-  for (int i = 0; i < TL_MOVE_AT_ONCE; i++) sources[i].load(from + chunk(i).start, chunk(i).from, chunk(i).to);
+  for (int i = 0; i < TL_MOVE_AT_ONCE; i++) {
+    if (!Whole) sources[i].load(from + i * apart, bytes(i).x, bytes(i).y);
+    if (Whole && bytes(i).x < bytes(i).y) sources[i].low = __ldg(reinterpret_cast<const uint4*>(from + i * apart));
+  }
+  scheduling_fence();  // or what the stores need would be worked out early, and take registers
 #pragma unroll
   for (int i = 0; i < TL_MOVE_AT_ONCE; i++) {
-    const Chunk own = chunk(i);
-    if (own.from < own.to) store_chunk(to + own.start, sources[i].shifted(), own.from, own.to);
+    char* const to = line + chunk.start + i * apart;
+    if (!Whole) sources[i].shift = sources[0].shift;  // which frees a register
+    if (bytes(i).x >= bytes(i).y) continue;
+    Whole ? store_chunk(to, sources[i].low, 0, TL_COPY_CHUNK)
+          : store_chunk(to, sources[i].shifted(), bytes(i).x, bytes(i).y);
   }
 }
+
+#define TL_MOVE_KERNEL(name, whole, blocks)                             \
+  extern "C" __global__ void __launch_bounds__(TL_GLUE_THREADS, blocks) \
+      name(const __grid_constant__ tl_move_params params) {             \
+    move<whole>(params);                                                \
+  }
+TL_MOVE_KERNEL(move_rows, false, 4)
+TL_MOVE_KERNEL(move_whole_chunks, true, 6)
 
 // The weights are f32, or have the rows' dtype.
 template <int Dtype>
@@ -64,7 +89,7 @@ TL_DEVICE void sum_rows(const tl_move_params& params) {
   const Chunk chunk(params, to, kSize, task.first_chunk);
   const char* const from = static_cast<const char*>(problem.row.operands[1].data) + task.at.of[1] * kSize + chunk.start;
   wait_for_previous_kernel();
-  if (task.row >= problem.listed.count || chunk.from >= chunk.to) return;
+  if (task.row >= problem.listed.count || chunk.from() >= chunk.to()) return;
 
   Watch positions(problem.positions);
   Floats<kLength> total = {};
@@ -82,7 +107,7 @@ TL_DEVICE void sum_rows(const tl_move_params& params) {
     const Floats<TL_MOVE_AT_ONCE> factors = weights.dtype == TL_F32 ? weights_in(TL_F32) : weights_in(Dtype);
 #pragma unroll
     for (int i = 0; i < TL_MOVE_AT_ONCE; i++) {
-      sources[i].load(from + rows[i] * problem.indexed_stride * kSize, chunk.from, chunk.to);
+      sources[i].load(from + rows[i] * problem.indexed_stride * kSize, chunk.from(), chunk.to());
     }
 #pragma unroll
     for (int i = 0; i < TL_MOVE_AT_ONCE; i++) {
@@ -93,7 +118,7 @@ TL_DEVICE void sum_rows(const tl_move_params& params) {
     }
   }
   const Packed<Dtype> sum = Packed<Dtype>::from(total);
-  store_chunk(to + chunk.start, {sum.words[0], sum.words[1], sum.words[2], sum.words[3]}, chunk.from, chunk.to);
+  store_chunk(to + chunk.start, {sum.words[0], sum.words[1], sum.words[2], sum.words[3]}, chunk.from(), chunk.to());
 }
 
 TL_GLUE_KERNEL sum_rows_bf16(const __grid_constant__ tl_move_params params) { sum_rows<TL_BF16>(params); }

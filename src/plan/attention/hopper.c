@@ -20,7 +20,8 @@ static tl_tensor_map_spec map_of(const tl_lines* o, int box_rows, int box_heads)
       .swizzle = LINE_BYTES,
       .sizes = {o->width, box_rows, m->inner ? o->heads : 1, digits, digits},
       .strides = {1, line_of(m), m->inner ? m->inner : line_of(m), UNIT_ELEMENTS, UNIT_ELEMENTS * digits},
-      .box = {LINE_ELEMENTS, box_rows, box_heads, 1, 1}};
+      .box = {LINE_ELEMENTS, box_rows, box_heads, 1, 1},
+      .fetch_ahead = o->width >= 2LL * LINE_ELEMENTS};
 }
 
 int tl_plan_hopper_attention(tl_plan* plan, const tl_attention_kernel* kernel, const tl_lines* const operands[4],

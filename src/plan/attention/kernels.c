@@ -175,10 +175,10 @@ static int plan_all_sums(errand* e, tl_query_params p) {
   p.dq = tl_heads_of(&written), p.dq_width = e->params.widths[0], p.scale = e->params.scale;
   p.sums.cols = (int32_t)tl_round_up(tl_max(p.dq_width, e->params.widths[1]), DQ_GRAIN);
   p.sums.data = tl_plan_temporary(e->plan, TL_F32, (tl_dims){2, {count_queries(&p), p.sums.cols}}).data;
-  e->params.dq = p.sums;
+  p.sums.plane = count_queries(&p) * TL_DQ_RUN, e->params.dq = p.sums;
   TL_TRY(plan_deltas(e->plan, &p));
   TL_TRY(plan_sums(e, TL_SUMS_ALL, gradients[TL_INPUT_K], gradients[TL_INPUT_V]));
-  TL_TRY(plan_pass(e->plan, "round_dq", count_queries(&p) * p.sums.cols / TL_DQ_RUN, &p));
+  TL_TRY(plan_pass(e->plan, "round_dq", count_queries(&p) * p.sums.cols / GRAIN, &p));
   return written.data == dq->data ? 0 : tl_plan_copy(e->plan, dq, &written, 0);
 }
 

@@ -44,30 +44,36 @@ static bool moves_chunks(const tl_move_problem* p) {
   return is_contiguous && to->dtype == from->dtype && (!p->sums || to->dtype <= TL_F32);
 }
 
-// Whether every line of the destination starts at a multiple of so many bytes.
-static bool is_aligned(const tl_move_problem* p, int bytes) {
-  const tl_walk_operand* to = &p->row.operands[0];
-  int64_t strides = p->scatters ? p->indexed_stride : 0;
-  for (int axis = 1; axis < p->row.rank; axis++) strides |= to->strides[axis];
-  for (int axis = 0; axis < p->listed.rank && !p->scatters; axis++) strides |= p->listed.operands[1].strides[axis];
-  return ((uintptr_t)to->data | (uint64_t)strides * tl_dtype_size(to->dtype)) % bytes == 0;
+// Whether every line of the destination, or else of the source, starts at a multiple of so many bytes.
+static bool is_aligned(const tl_move_problem* p, bool source, int bytes) {
+  const tl_walk_operand* side = &p->row.operands[source];
+  const bool is_indexed = p->scatters != source;
+  int64_t strides = is_indexed ? p->indexed_stride : 0;
+  for (int axis = 1; axis < p->row.rank; axis++) strides |= side->strides[axis];
+  for (int axis = 0; axis < p->listed.rank && !is_indexed; axis++) strides |= p->listed.operands[1].strides[axis];
+  return ((uintptr_t)side->data | (uint64_t)strides * tl_dtype_size(side->dtype)) % bytes == 0;
 }
 
-// Long lines are cut at those of the caches.
+// Long lines are cut at those of the caches. Pieces are as wide as leaves few threads idle in a line's last.
 static int plan_chunks(tl_plan* plan, const tl_move_problem* p) {
   static const char* const SUMS[] = {"sum_rows_bf16", "sum_rows_f16", "sum_rows_f32"};
   const tl_dtype dtype = p->row.operands[0].dtype;
   const int64_t bytes = p->row.shape[0] * tl_dtype_size(dtype);
   tl_move_params params = {*p, p->row.count / p->row.shape[0],
                            .alignment = bytes >= 64LL * LINE_BYTES ? LINE_BYTES : TL_COPY_CHUNK};
-  const int64_t lead = is_aligned(p, params.alignment) ? 0 : params.alignment - tl_dtype_size(dtype);
+  const int64_t lead = is_aligned(p, false, params.alignment) ? 0 : params.alignment - tl_dtype_size(dtype);
   const int64_t chunks = tl_divide_up(bytes + lead, TL_COPY_CHUNK),
                 threads = tl_divide_up(chunks, p->sums ? 1 : TL_MOVE_AT_ONCE);
-  const int64_t lanes = tl_least(tl_power_above(tl_most(threads, tl_least(chunks, 4))), TL_GLUE_THREADS);
+  int64_t lanes = tl_least(tl_power_above(tl_most(threads, tl_least(chunks, 4))), 32);
+  while (lanes * TL_COPY_CHUNK > LINE_BYTES && 8 * tl_round_up(threads, lanes) > 9 * threads) lanes /= 2;
   params.lane_shift = __builtin_ctzll((uint64_t)lanes), params.pieces = (int32_t)tl_divide_up(threads, lanes);
-  const int64_t groups = tl_divide_up(p->listed.count * params.lines_a_row, TL_GLUE_THREADS / lanes);
-  const tl_launch launch =
-      tl_early_launch("routing/move", p->sums ? SUMS[dtype] : "move_rows", groups * params.pieces * TL_GLUE_THREADS);
+  const bool whole =
+      bytes % TL_COPY_CHUNK == 0 && is_aligned(p, false, TL_COPY_CHUNK) && is_aligned(p, true, TL_COPY_CHUNK);
+  const tl_launch launch = tl_early_launch("routing/move",
+                                           p->sums ? SUMS[dtype]
+                                           : whole ? "move_whole_chunks"
+                                                   : "move_rows",
+                                           p->listed.count * params.lines_a_row * params.pieces * lanes);
   return TL_PLAN_KERNEL(plan, launch, &params);
 }
 

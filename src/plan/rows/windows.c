@@ -6,6 +6,7 @@ enum {
   LINE_BYTES = 128,
   MOST_SHARE = 8192,             // vectors a thread; bounds the rounding of its running sum
   THREAD_BYTES = 256,            // at most; with under half of this, a thread's set-up outweighs its work
+  LONE_THREAD_BYTES = 224,       // where no cluster makes more threads costly to meet, a full share is better halved
   SLICE_BYTES = 56 * KIB,        // at most; four blocks then share a multiprocessor, and some load while others write
   APART_SLICE_BYTES = 32 * KIB,  // at most, where slices never meet, so that smaller ones cost nothing
   THIN_SLICE_BYTES = 16 * KIB,   // worth a block of its own when the card would otherwise idle
@@ -44,8 +45,8 @@ static void choose_parts(const tl_row_traits* t, tl_row_sharing* s) {
 // A few rows, as in decoding, are spread as thinly as a vector a thread, since only their latency counts.
 static void choose_threads(const tl_row_traits* t, tl_row_sharing* s, int64_t vectors) {
   const int64_t spare = (int64_t)t->sms * TL_ROW_THREADS / t->rows / ((int64_t)s->cluster * s->split);
-  const int64_t wanted =
-      tl_most(tl_divide_up(bytes_of(t, vectors), THREAD_BYTES), tl_least(vectors, tl_most(spare, 4)));
+  const int64_t wanted = tl_most(tl_divide_up(bytes_of(t, vectors), s->cluster > 1 ? THREAD_BYTES : LONE_THREAD_BYTES),
+                                 tl_least(vectors, tl_most(spare, 4)));
   const int64_t threads =
       tl_least(tl_power_above(wanted), s->block_threads == TL_OPEN ? TL_ROW_THREADS : s->block_threads);
   if (s->cluster > 1)

@@ -52,6 +52,7 @@ cdef const char* dtype_of(Request r, where) except? NULL:
 
 cdef int append_step(Request r, tl_chain* chain, str name, tuple given) except 1:
     cdef tl_value v, w
+    cdef Request own
     if name == "act":
         return tl_chain_act(chain, r.word(given[0]))
     if name == "bias":
@@ -76,7 +77,8 @@ cdef int append_step(Request r, tl_chain* chain, str name, tuple given) except 1
     if name == "drop":
         return tl_chain_drop(chain)
     if name == "quantize":
-        return tl_chain_quantize(chain, r.options("tl_quantize_options", dict(given)))
+        own = Request(name)  # r is still filling in the op's options
+        return tl_chain_quantize(chain, own.options("tl_quantize_options", dict(given)))
     raise ValueError(f"chain: there is no step {name!r}")
 
 

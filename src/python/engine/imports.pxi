@@ -85,6 +85,7 @@ cdef class Source:
     """What is known of one type of array."""
 
     cdef object library
+    cdef bint is_torch
     cdef const DLPackExchangeAPI* exchange  # NULL unless the type has DLPack's table of C functions
 
     cdef Tensor peek(self, x):
@@ -107,7 +108,7 @@ cdef Source source_of(x):
     if source is not None or not hasattr(x, "__dlpack__") or isinstance(x, type):
         return source
     source = Source.__new__(Source)
-    source.library = library_of(x)
+    source.library, source.is_torch = library_of(x), hasattr(x, "is_neg")
     table = getattr(type(x), "__dlpack_c_exchange_api__", None)
     if source.library.has_streams and PyCapsule_IsValid(table, "dlpack_exchange_api"):
         exchange = <const DLPackExchangeAPI*>PyCapsule_GetPointer(table, "dlpack_exchange_api")

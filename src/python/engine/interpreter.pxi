@@ -33,6 +33,10 @@ cdef bint enter_lua() noexcept:
     return switched
 
 
+cdef bint is_boolean(value) except -1:
+    return type(value).__name__ in ("bool", "bool_")  # NumPy's too
+
+
 cdef class Crossing:
     """One call into Lua. The callables that it hands over are valid until it returns."""
 
@@ -65,8 +69,8 @@ cdef class Crossing:
             raise ValueError(f"an argument is nested more than {MOST_DEPTH} deep")
         if value is None:
             lua_pushnil(L)
-        elif isinstance(value, bool):
-            lua_pushboolean(L, value)
+        elif is_boolean(value):
+            lua_pushboolean(L, bool(value))
         elif isinstance(value, str):
             text = value.encode("utf-8", "surrogateescape")
             lua_pushlstring(L, text, len(text))
@@ -105,7 +109,7 @@ cdef class Crossing:
         try:
             self.push(L, self.callables[which](*pull_all(L)), 0)
         except BaseException as raised:
-            self.raised = raised
+            self.raised = raised if self.raised is None else self.raised  # the first is the cause
         self.switched = enter_lua()
         return self.raised is None
 

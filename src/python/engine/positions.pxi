@@ -21,7 +21,7 @@ cdef Positions own_positions(tl_positions* made):
 
 cdef Positions positions_of_list(str op, str name, given):
     values = tuple(given)
-    if not all([type(value) is int for value in values]):
+    if not all([type(value) is int and value.bit_length() <= 53 for value in values]):
         lua["read_as"](op, "indices", name, values)
         values = tuple([int(value) for value in values])
     cdef Positions positions = known_lists.get(values)

@@ -56,6 +56,8 @@ cdef class Request:
         cdef Source source = source_of(x)
         if source is None:
             refuse(self.op, form, name, x)
+        if source.is_torch and x.is_neg():  # DLPack has no way to say so
+            raise self.unreadable(name, "it is a negated view; call resolve_neg()")
         if self.like is None:
             self.like, self.library = x, source.library
         return source
@@ -141,7 +143,7 @@ cdef class Request:
         if isinstance(x, (list, tuple, range)):
             positions = positions_of_list(self.op, name, x)
         else:
-            positions = positions_in_tensor(self, name, self.operand(name, x, False, "positions"))
+            positions = positions_in_tensor(self, name, self.operand(name, x, False, "indices"))
         self.tables.append(positions)
         return positions.c
 

@@ -76,6 +76,8 @@ def _plain(value: Any) -> Any:
         return {name: _plain(field) for name, field in value.items()}
     if isinstance(value, (list, tuple)):
         return [_plain(entry) for entry in value]
+    if hasattr(value, "item") and not hasattr(value, "__dlpack__"):  # one of NumPy's scalars
+        return _plain(value.item())
     if hasattr(value, "__dlpack__") and hasattr(value, "shape"):
         return f"tensor {'x'.join(map(str, value.shape))} {dtype_name(value.dtype)}"
     return value if value is None or isinstance(value, (str, Real)) else str(value).partition("\n")[0]

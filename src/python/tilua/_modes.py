@@ -16,6 +16,10 @@ class Fields(dict[str, Any]):
     def __str__(self) -> str:
         return self.text
 
+    def __bool__(self) -> bool:
+        """A verdict is true if it is ok."""
+        return bool(self.get("ok", len(self)))
+
 
 class Entries(list[Any]):
     """A list that prints as in Lua."""

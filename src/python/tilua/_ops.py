@@ -43,7 +43,11 @@ def apply(x: Array, chain: Chain, **options: Unpack[o.ApplyOptions]) -> Any:
 
 def softmax(x: Operand, **options: Unpack[o.SoftmaxOptions]) -> Any:
     """The softmax along the last axis of `scale`·x + `bias`, under `mask`, `key_mask` and `causal`."""
-    return _engine.softmax(x, options)
+    given: dict[str, Any] = dict(options)
+    for name in ("mask", "key_mask"):
+        if name in given and str(getattr(given[name], "dtype", "")).endswith("bool"):
+            given[name] = given[name] * 1.0
+    return _engine.softmax(x, given)
 
 
 def softmax_backward(dy: Operand, y: Operand, **options: Unpack[o.SoftmaxBackwardOptions]) -> Any:

@@ -11,8 +11,8 @@ local WIDTH, MARGIN, LINE, LEFT, COLUMNS, LANE, GAP, KEY = 840, 14, 17, 110, 700
 local CLOSE_UP_SPANS, PALETTE = 40, 12
 
 -- Waits are left bare. Other kinds take the colours after these as they come.
-local COLOURS = { multiply = 0, chain = 1, softmax = 1, load = 2, store = 3, start = 7 }
-local SPARE_COLOURS = { 4, 5, 6, 8, 9, 10, 11 }
+local COLOURS = { multiply = 0, softmax = 1, load = 2, store = 3, chain = 4, schedule = 5, start = 7, leave = 7 }
+local SPARE_COLOURS = { 6, 8, 9, 10, 11 }
 
 ---@alias Window [number, number] in microseconds
 ---@alias Legend { kinds: string[], class: table<string, string> }

@@ -44,6 +44,12 @@ class MainLoop {
   }
 
   // Each wait frees the registers of some weights for the products that are issued next.
+  TL_DEVICE void start_scores() {
+    if constexpr (kUsesGradients && kUsesProbabilities) wgmma_wait<1>();
+    first_own.multiply(scores, stream.place.slot);
+    wgmma_wait<1>();
+  }
+
   template <bool Inner>
   TL_DEVICE void multiply() {
     auto& others = control().others;
@@ -52,11 +58,10 @@ class MainLoop {
     timeline_span("wait for its turn");
     turn.take();
     timeline_span("multiply");
-    if constexpr (Inner && S::kAddsDq) dq.template add<2>(p.dq, stream.own.slot, 1, [&] { add_sums(); });
-    if constexpr (!Inner || !S::kAddsDq) add_sums();
-    if constexpr (kUsesGradients && kUsesProbabilities) wgmma_wait<1>();
-    first_own.multiply(scores, stream.place.slot);
-    wgmma_wait<1>();
+    if constexpr (Inner && S::kAddsDq)
+      dq.template add<2>(
+          p.dq, stream.own.slot, 1, [&] { add_sums(); }, [&] { start_scores(); });
+    if constexpr (!Inner || !S::kAddsDq) add_sums(), start_scores();
     if constexpr (kUsesGradients) second_own.multiply(gradients, stream.place.slot);
     turn.pass();
     release(others[0], stream.before.slot, has_begun);
@@ -102,6 +107,7 @@ class MainLoop {
       store_gradient<1 << S::kDtype>(done, sums, which, S::slab(warp_id()));
     };
     timeline_span("store");
+    if constexpr (S::kAddsDq) tma_store_wait<0>();  // for the slab
     if constexpr (kUsesGradients) store_one(by_gradients.sums, 0);
     if constexpr (kUsesProbabilities) store_one(by_probabilities.sums, 1);
   }

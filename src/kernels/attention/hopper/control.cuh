@@ -44,9 +44,9 @@ struct Control {
   Ring<kMostStages> others[2];
   Order orders[kMostStages];  // travel with others[0]
   Ring<2> own;
-  Ring<2> slopes;                    // dS of both warpgroups, for dq
-  StepQueries queries[kMostStages];  // travel with others[1]
-  StepQueries pooled_queries[2];     // and then with the slopes
+  Ring<2> slopes;                 // dS of both warpgroups, for dq
+  StepQueries queries[3];         // travel with others[1]
+  StepQueries pooled_queries[2];  // and then with the slopes
   // A copy, from which the compiler cannot work out more than the scheduler has registers for.
   tl_attention_schedule schedule;
   tl_task tasks[kQueueDepth + kMostStages + 3];  // with fewer stages, the last are never used
@@ -75,8 +75,10 @@ struct Shape {
   static constexpr int kStageBytes = (panels_of(Width0) + panels_of(Width1)) * kOtherPanel;
 
   // The statistics, then the slabs, the slopes, the own tiles and the stages.
-  static constexpr int kSlabsAt = (kByKeys ? 6 : 3) * 1024;
-  static constexpr int kSlopesAt = kSlabsAt + kMathWarps * TL_SLAB_BYTES, kSlopesBytes = Others / 64 * kOwnPanel;
+  static constexpr int kWarpSlabs = kAddsDq && Others == 64 ? 2 : 1;  // for its share of dq, if there is room
+  static constexpr int kSlabsAt = (kByKeys && kWarpSlabs == 1 ? 6 : 3) * 1024;
+  static constexpr int kSlopesAt = kSlabsAt + kMathWarps * kWarpSlabs * TL_SLAB_BYTES,
+                       kSlopesBytes = Others / 64 * kOwnPanel;
   static constexpr int kOwnAt = kSlopesAt + (kAddsDq ? 2 * kSlopesBytes : 0),
                        kRoom = TL_ATTENTION_SHARED_BYTES - kOwnAt;
   static constexpr int kOwnTiles = kKeepsOwnTile && 2 * kOwnBytes + 3 * kStageBytes <= kRoom ? 2 : 1;
@@ -86,11 +88,12 @@ struct Shape {
 
   // The scheduler is never further ahead of the math warps than the queue and a ring hold, so tasks need no barriers.
   static constexpr int kTasksKept = kQueueDepth + kStages + 3;
-  static_assert(sizeof(Control) - (kMostStages - kStages) * sizeof(tl_task) <= kStatisticsAt && kStages >= 2,
+  static_assert(sizeof(Control) - (kMostStages - kStages) * sizeof(tl_task) <= kStatisticsAt && kStages >= 2 &&
+                    (!kAddsDq || kStages == 3),
                 "it must fit");
 
   static TL_DEVICE uint32_t at(int bytes) { return shared_address(shared_memory) + bytes; }
-  static TL_DEVICE uint32_t slab(int warp) { return at(kSlabsAt + warp * TL_SLAB_BYTES); }
+  static TL_DEVICE uint32_t slab(int warp) { return at(kSlabsAt + warp * kWarpSlabs * TL_SLAB_BYTES); }
   static TL_DEVICE uint32_t slopes(int slot) { return at(kSlopesAt + slot * kSlopesBytes); }
   static TL_DEVICE ColumnStatistics<Others> statistics(int slot) {
     return {at(kStatisticsAt + slot * ColumnStatistics<Others>::kBytes)};

@@ -28,9 +28,9 @@ class DqAdder {
   TL_DEVICE uint32_t own_slopes() const { return S::slopes(place_of(pooled - 1).slot) + warp / 4 * 4 * TL_SLAB_BYTES; }
 
   // Adds the oldest share, if more than `spared` are owed. Otherwise it multiplies for nothing, which saves a branch
-  // among wgmmas. meanwhile() issues so many batches more.
-  template <int Batches, class Meanwhile>
-  TL_DEVICE void add(const tl_dq_sums& dq, int own_slot, int spared, Meanwhile meanwhile) {
+  // among wgmmas. meanwhile() issues so many batches more, and midway() comes between the share's two runs.
+  template <int Batches, class Meanwhile, class Midway>
+  TL_DEVICE void add(const tl_dq_sums& dq, int own_slot, int spared, Meanwhile meanwhile, Midway midway) {
     const RingPlace place = place_of(added);
     const bool is_owed = pooled - added > spared;
     Share share;
@@ -41,13 +41,16 @@ class DqAdder {
     wgmma_wait<Batches>();
     share.each(pin_register);
     release(control().slopes, place.slot, is_owed), added += is_owed;
-    send(share, dq.data, queries);
+    if constexpr (S::kWarpSlabs == 2) send<0, 2>(share, dq, queries), midway();
+    if constexpr (S::kWarpSlabs == 1) send<0, 1>(share, dq, queries), midway(), send<1, 1>(share, dq, queries);
   }
 
   TL_DEVICE void catch_up(const tl_dq_sums& dq, int own_slot, int spared) {
     timeline_span("multiply");
 #pragma unroll 1
-    while (pooled - added > spared) add<0>(dq, own_slot, spared, [] {});
+    while (pooled - added > spared)
+      add<0>(
+          dq, own_slot, spared, [] {}, [] {});
   }
 
  private:
@@ -76,20 +79,27 @@ class DqAdder {
     wgmma_commit();
   }
 
-  // Nothing waits for these atomic additions.
-  TL_DEVICE void send(const Share& share, float* sums, StepQueries queries) const {
-    const uint32_t lane = lane_id();
-    const int row = (kHalvesQueries ? warp : warp % 4) * 16 + lane / 4;
-    float* to = sums + (queries.first + row) * kCols + (kHalvesQueries ? 0 : warp / 4 * 64) + lane % 4 * 4;
+  // So many of its runs, each through a slab.
+  template <int First, int Runs>
+  TL_DEVICE void send(const Share& share, const tl_dq_sums& dq, StepQueries queries) const {
+    const uint32_t lane = lane_id(), slab = S::slab(warp);
+    const int top = (kHalvesQueries ? warp : warp % 4) * 16, rows = min(queries.existing - top, 16);
+    const uint32_t to = slab + lane / 4 * kLineBytes + 4 * tl_dq_column(queries.first + lane / 4, lane % 4 * 2);
+    tma_store_wait<0>(), __syncwarp();
 #pragma unroll
-    for (int i = 0; i < 8; i++) {
-      const int half = i / 4, run = i % 4;
-      const float* x = share.x[0] + 8 * run + 2 * half;
-      asm volatile(
-          "{.reg .pred exists; setp.lt.s32 exists, %5, %6; @exists red.global.add.v4.f32 [%0], {%1, %2, %3, %4};}" ::
-              "l"(to + 8 * half * kCols + run * TL_DQ_RUN),
-          "f"(x[0]), "f"(x[1]), "f"(x[4]), "f"(x[5]), "r"(row + 8 * half), "r"(queries.existing)
-          : "memory");
+    for (int i = 0; i < Runs * kRunValues; i += 2) {
+      const float* x = share.x[0] + First * kRunValues + i;
+      store_shared_64((to ^ column_of(i) % kRunCols * 4) + half_of(i) * 8 * kLineBytes + i / kRunValues * TL_SLAB_BYTES,
+                      {x[0], x[1]});
     }
+    async_proxy_fence(), __syncwarp();
+    float* const sums =
+        dq.data + (First + (kHalvesQueries ? 0 : warp / 4 * 2)) * dq.plane + (queries.first + top) * TL_DQ_RUN;
+    if (elect_one() && rows > 0) {
+#pragma unroll
+      for (int run = 0; run < Runs; run++)
+        tma_add_floats(sums + run * dq.plane, slab + run * TL_SLAB_BYTES, rows * TL_DQ_RUN);
+    }
+    tma_store_commit(), __syncwarp();
   }
 };

@@ -88,11 +88,15 @@ class MainLoop {
     weights.each(pin_register);
     const bool more = stream.order.is(Order::kInnerNext);
     if (more) stream.wait_for_step();
+    timeline_span("wait for its turn");
+    turn.take(), scheduling_fence();
     queries.multiply(scores, stream.place.slot);
-    timeline_span("softmax");
     if (more) stream.read_flags();
+    timeline_span("softmax");
+    weights.each(pin_register);
     softmax.to_weights(weights);
     weights.each(pin_register), scheduling_fence();
+    turn.pass();
     wait_for_scores(more);
     out.sums.each(pin_register);
     release(control().others[1], summed.slot);

@@ -127,9 +127,8 @@ TL_DEVICE void scaling_loop(const tl_hopper_params& p, Acc& total, StageReader& 
     wait_to_multiply(from.place);
     if (p.gathers) async_proxy_fence();
   };
-  const auto multiply = [&](int pass) {
-    multiply_pass<kCols, Types>(part, from, from.place.slot * (p.stage_bytes >> 4), pass);
-  };
+  uint32_t slot_offset = from.place.slot * (p.stage_bytes >> 4);
+  const auto multiply = [&](int pass) { multiply_pass<kCols, Types>(part, from, slot_offset, pass); };
   // All that can be is done while a pass runs, so that only the multiply-adds lie between two. False after the last.
   const auto finish_stage = [&](int stage) {
     const int slot = from.place.slot;
@@ -137,7 +136,7 @@ TL_DEVICE void scaling_loop(const tl_hopper_params& p, Acc& total, StageReader& 
     for (int pass = 0; pass < kPasses; pass++) {
       if (pass > 0) multiply(pass);
       const float factors[] = {scales.factor(stage, pass, 0), scales.factor(stage, pass, 1)};
-      if (pass == kPasses - 1) from.place.advance(p.stages);
+      if (pass == kPasses - 1) from.place.advance(p.stages), slot_offset = from.place.slot * (p.stage_bytes >> 4);
       if (pass == kPasses - 1 && stage + 1 < stages) wait_for_stage();
       scheduling_fence();
       add_scaled<ByColumns>(total.x[0] + pass * kCols / 2, part, factors, columns);

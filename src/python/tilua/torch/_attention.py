@@ -27,7 +27,7 @@ def _(
     q: Tensor, k: Tensor, v: Tensor, sinks: Tensor | None, tensors: list[Tensor], options: str
 ) -> tuple[Tensor, Tensor]:
     traced_layout_in(tensors, options)
-    return _empty_out(q, v), empty_sums(q, q.shape[:3] if q.dim() == 4 else (q.shape[1], q.shape[0]))
+    return _empty_out(q, v), empty_sums(q, q.shape[:3] if q.dim() == 4 else (q.shape[1], q.shape[0]), keeps_f64=True)
 
 
 @torch.library.custom_op("tilua::attention_backward", mutates_args=())
@@ -41,7 +41,7 @@ def _attention_backward(
 @_attention_backward.register_fake
 def _(operands: list[Tensor], sinks: Tensor | None, tensors: list[Tensor], options: str) -> list[Tensor]:
     gradients = [t.new_empty(t.shape) for t in operands[1:4]]
-    return gradients if sinks is None else [*gradients, empty_sums(operands[1], sinks.shape)]
+    return gradients if sinks is None else [*gradients, empty_sums(operands[1], sinks.shape, keeps_f64=True)]
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:

@@ -94,6 +94,8 @@ def linear(
     `activation` is any of a chain's. A gate, such as "swiglu", pairs weight's rows 2j and 2j + 1, and gives N / 2.
     """
     _vet_weight("linear", "weight", weight)
+    if bias is not None and bias.dim() > 1 and bias.numel() == bias.shape[-1]:
+        bias = bias.flatten()
     keep = activation != "none" and _needs_gradient(x, weight, bias, residual)
     shape = (*x.shape[:-1], _width(weight.shape[0], activation))
     added = None if residual is None else _as_rows(residual.expand(shape))

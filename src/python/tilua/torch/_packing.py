@@ -28,14 +28,19 @@ def _flattened(value: Any, tensors: list[Tensor]) -> Any:
         return {"chain": _flattened(value.steps, tensors)}
     if isinstance(value, Mapping):
         return {"fields": [[name, _flattened(field, tensors)] for name, field in value.items()]}
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple, range)):
         return [_flattened(entry, tensors) for entry in value]
     return guard_scalar(value) if type(value) in (int, float) else value  # a graph is compiled for each number
 
 
 @torch.compiler.assume_constant_result
-def _as_text(flattened: Any) -> str:
-    return json.dumps(flattened)
+def _as_text(op: str, flattened: Any) -> str:
+    def plain(value: Any) -> Any:
+        if not hasattr(value, "tolist"):  # as NumPy's arrays and scalars have
+            raise TypeError(f"{op}: in tilua.torch an option cannot be a {type(value).__name__}")
+        return value.tolist()
+
+    return json.dumps(flattened, default=plain)
 
 
 def pack(op: str, options: Mapping[str, Any]) -> tuple[list[Tensor], str]:
@@ -43,7 +48,7 @@ def pack(op: str, options: Mapping[str, Any]) -> tuple[list[Tensor], str]:
     if "out" in options:
         raise TypeError(f"{op}: tilua.torch makes its results, so it takes no `out`")
     tensors: list[Tensor] = []
-    text = _as_text(_flattened(options, tensors))
+    text = _as_text(op, _flattened(options, tensors))
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         raise ValueError(f"{op}: a tensor among the options requires a gradient, and would get none; detach it")
     return tensors, text

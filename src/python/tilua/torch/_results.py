@@ -18,6 +18,6 @@ def empty_heads(like: Tensor, shape: Sequence[int], by_rows: bool) -> Tensor:
     return like.new_empty(shape)
 
 
-def empty_sums(like: Tensor, shape: Sequence[int]) -> Tensor:
-    """In the dtype that sums of `like` have: f32, or on the reference f64."""
-    return like.new_empty(shape, dtype=torch.promote_types(like.dtype, torch.float32))
+def empty_sums(like: Tensor, shape: Sequence[int], *, keeps_f64: bool = False) -> Tensor:
+    """In f32, as most ops give them whatever the dtype of `like`."""
+    return like.new_empty(shape, dtype=like.dtype if keeps_f64 and like.dtype == torch.float64 else torch.float32)
