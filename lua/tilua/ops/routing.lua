@@ -48,7 +48,7 @@ function routing.take(x, places, o)
 end
 
 ---@param op string
----@return fun(out: Tensor, places: Tensor|integer[], src: Tensor): Tensor
+---@return fun(out: Tensor, places: Tensor|integer[], src: Tensor, o: nil): Tensor
 local function scattering(op)
   local fill_in = C["tl_request_" .. op]
   return function(out, places, src, o)

@@ -42,13 +42,47 @@ TL_DEVICE void scale_rows(Accumulators<1, N>& sums, const float (&factors)[2]) {
   for (int i = 0; i < N / 2; i++) sums.x[0][i] *= factors[half_of(i)];
 }
 
-// Weights are taken against a top that need only be near a row's greatest score so far: it is raised when a score
-// passes it by kLead. After the first few steps that hardly ever happens, so neither do the shuffles and the rescaling.
+// Weights are taken against a top that need only be near a row's greatest score so far. After the first few steps it
+// hardly ever has to be raised, so neither the shuffles nor the rescaling happen. A row decides for itself, so its bits
+// do not depend on its neighbours.
 struct RunningSoftmax {
-  static constexpr float kLead = 6.f;
   float top[2] = {kNoTop, kNoTop};
   float sum[2] = {0.f, 0.f};  // of this lane's weights
 
+  // Turns scores into weights, in place. A top is raised if a score passes it by kLead.
+  template <int N, int Width>
+  TL_DEVICE void weigh(Accumulators<1, N>& scores, float factor, Accumulators<1, Width>& sums) {
+    constexpr float kLead = 6.f;
+    const float2 most = greatest(scores, factor);
+    const bool passes[] = {most.x > top[0] + kLead, most.y > top[1] + kLead};
+    if (__any_sync(kAllLanes, passes[0] || passes[1])) raise(most, passes, sums);
+    const float2 added = exponentiate(scores, factor);
+    sum[0] += added.x, sum[1] += added.y;
+  }
+
+  // The same without looking for the greatest scores, which is a fifth of the work. The weights go to take(), and the
+  // scores stay. If the weights' sum then shows that a top was too low, it is raised, and they are taken again.
+  template <int N, int Width, class Take>
+  TL_DEVICE void weigh_hopefully(const Accumulators<1, N>& scores, float factor, bool starts,
+                                 Accumulators<1, Width>& sums, Take take) {
+    constexpr float kMostSum = 2048.f;
+    float2 added = {kInfinity, kInfinity};
+#pragma unroll 1
+    for (bool raises = starts;; raises = true) {
+      if (__builtin_expect(raises, 0)) raise(greatest(scores, factor), {added.x > kMostSum, added.y > kMostSum}, sums);
+      Accumulators<1, N> weights = scores;
+      added = exponentiate(weights, factor);
+      take(weights);
+      if (raises || !__any_sync(kAllLanes, fmaxf(added.x, added.y) > kMostSum)) break;
+    }
+    sum[0] += added.x, sum[1] += added.y;
+  }
+
+  TL_DEVICE float total(int half) const {
+    return over_row(sum[half], [](float a, float b) { return a + b; });
+  }
+
+ private:
   // Of this lane's scores, times the factor.
   template <int N>
   static TL_DEVICE float2 greatest(const Accumulators<1, N>& scores, float factor) {
@@ -59,44 +93,30 @@ struct RunningSoftmax {
     return {fmaxf(most[0], most[1]) * factor, fmaxf(most[2], most[3]) * factor};
   }
 
-  // If those are too great, raises the tops and calls shrink(factors), for the sums so far.
-  template <class Shrink>
-  TL_DEVICE void keep_up(float2 greatest, Shrink shrink) {
-    if (!__any_sync(kAllLanes, greatest.x > top[0] + kLead || greatest.y > top[1] + kLead)) return;
-    const float factors[] = {raise(0, greatest.x), raise(1, greatest.y)};
-    shrink(factors);
-  }
-
+  // Gives this lane's sums.
   template <int N>
-  TL_DEVICE void to_exponents(Accumulators<1, N>& scores, float factor) const {
+  TL_DEVICE float2 exponentiate(Accumulators<1, N>& scores, float factor) const {
+    float *x = scores.x[0], added[2];
 #pragma unroll
-    for (int i = 0; i < N / 2; i++) scores.x[0][i] = fmaf(scores.x[0][i], factor, -top[half_of(i)]);
+    for (int i = 0; i < N / 2; i++) {
+      x[i] = fast_exp2(fmaf(x[i], factor, -top[half_of(i)]));
+      added[half_of(i)] = i == 2 * half_of(i) ? x[i] : added[half_of(i)] + x[i];
+    }
+    return {added[0], added[1]};
   }
 
-  template <int N>
-  TL_DEVICE void to_weights(Accumulators<1, N>& exponents) {
+  // Raises the top of each row for which any lane asks, and shrinks the sums so far to match.
+  template <int Width>
+  TL_DEVICE void raise(float2 of_lane, const bool (&asks)[2], Accumulators<1, Width>& sums) {
+    float shrinks[2];
 #pragma unroll
-    for (int i = 0; i < N / 2; i++) sum[half_of(i)] += exponents.x[0][i] = fast_exp2(exponents.x[0][i]);
-  }
-
-  // All three, which turn scores into weights.
-  template <int N, int Width>
-  TL_DEVICE void weigh(Accumulators<1, N>& scores, float factor, float2 greatest, Accumulators<1, Width>& sums) {
-    keep_up(greatest, [&](const float(&factors)[2]) { scale_rows(sums, factors); });
-    to_exponents(scores, factor), to_weights(scores);
-  }
-
-  TL_DEVICE float total(int half) const {
-    return over_row(sum[half], [](float a, float b) { return a + b; });
-  }
-
- private:
-  // A row decides for itself, so its bits do not depend on its neighbours.
-  TL_DEVICE float raise(int half, float of_lane) {
-    const float of_row = over_row(of_lane, [](float a, float b) { return fmaxf(a, b); });
-    const float raised = of_row > top[half] + kLead ? of_row : top[half], shrink = fast_exp2(top[half] - raised);
-    top[half] = raised, sum[half] *= shrink;
-    return shrink;
+    for (int half = 0; half < 2; half++) {
+      const float of_row = over_row(half ? of_lane.y : of_lane.x, [](float a, float b) { return fmaxf(a, b); });
+      const bool is_asked = __ballot_sync(kAllLanes, asks[half]) >> lane_id() / 4 * 4 & 15;
+      const float raised = is_asked ? fmaxf(of_row, top[half]) : top[half];
+      shrinks[half] = fast_exp2(top[half] - raised), top[half] = raised, sum[half] *= shrinks[half];
+    }
+    scale_rows(sums, shrinks);
   }
 };
 

@@ -12,9 +12,9 @@ class MainLoop {
   TL_DEVICE void run() {
     while (any_round()) {
       if (TL_MAPS == 0 && p.scoring == TL_SCORES_PLAIN) {
-        inner_rounds<false>();
+        while (stream.order.is(Order::kInnerNext)) inner_round<false>();
       } else if (TL_MAPS == 0 && S::kDtype == TL_BF16 && p.scoring == TL_SCORES_CAPPED) {
-        inner_rounds<true>();
+        while (stream.order.is(Order::kInnerNext)) inner_round<true>();
       }
       if (stream.order.is(Order::kFinishes))
         finish_softmax(strip_of(p, stream.order.task), softmax, factors), softmax = {};
@@ -53,75 +53,21 @@ class MainLoop {
     release(control().others[1], stream.before.slot, are_real);
   }
 
-  TL_DEVICE void weigh(float2 greatest) {
+  TL_DEVICE void weigh(bool starts) {
     timeline_span("softmax");
-    softmax.weigh(scores, p.factor, greatest, out.sums);
-    out.round(scores);
+    softmax.weigh_hopefully(scores, p.factor, starts, out.sums, [&](const auto& weights) { out.round(weights); });
   }
 
   template <bool Capped>
   TL_DEVICE void inner_round() {
     stream.wait_for_step();
     multiply<true>();
-    if constexpr (Capped) cap_scores<S::kDtype, false, S::kOthers>(p, scores.x[0], nullptr);
-    const float2 greatest = RunningSoftmax::greatest(scores, p.factor);
-    wait_for_sums(true);
-    weigh(greatest);
-  }
-
-  // A narrow head's exponentials take twice as long as its products, so they must never wait for those. There are
-  // registers for two sets of scores: the next step's are multiplied while this one's become weights. After the last
-  // step, its own are multiplied again, and dropped. False then.
-  template <bool Capped>
-  TL_DEVICE bool round_ahead() {
-    const RingPlace summed = stream.before;
-    control().others[1].wait_until_full(summed);
-    out.add(summed.slot, stream.adds);
-    timeline_span("softmax");
-    Accumulators<1, S::kOthers> weights = scores;
-    if constexpr (Capped) cap_scores<S::kDtype, false, S::kOthers>(p, weights.x[0], nullptr);
-    bool shrinks = false;
-    float shrink[2];
-    softmax.keep_up(RunningSoftmax::greatest(weights, p.factor),
-                    [&](const float(&by)[2]) { shrinks = true, shrink[0] = by[0], shrink[1] = by[1]; });
-    softmax.to_exponents(weights, p.factor);
-    weights.each(pin_register);
-    const bool more = stream.order.is(Order::kInnerNext);
-    if (more) stream.wait_for_step();
-    timeline_span("wait for its turn");
-    turn.take(), scheduling_fence();
-    queries.multiply(scores, stream.place.slot);
-    if (more) stream.read_flags();
-    timeline_span("softmax");
-    weights.each(pin_register);
-    softmax.to_weights(weights);
-    weights.each(pin_register), scheduling_fence();
-    turn.pass();
-    wait_for_scores(more);
-    out.sums.each(pin_register);
-    release(control().others[1], summed.slot);
-    if (shrinks) scale_rows(out.sums, shrink);
-    out.round(weights);
-    return more;
-  }
-
-  TL_DEVICE void wait_for_scores(bool are_real) {
-    timeline_span("multiply");
-    wgmma_wait<0>();
-    scores.each(pin_register);
-    release(control().others[0], stream.place.slot, are_real);
-  }
-
-  template <bool Capped>
-  TL_DEVICE void inner_rounds() {
-    if constexpr (!S::kHoldsOwn) {
-      while (stream.order.is(Order::kInnerNext)) inner_round<Capped>();
-    } else if (stream.order.is(Order::kInnerNext)) {
-      stream.wait_for_step();
-      queries.multiply(scores, stream.place.slot);
-      stream.read_flags(), wait_for_scores(true);
-      while (round_ahead<Capped>()) continue;
+    if constexpr (Capped) {
+      cap_scores<S::kDtype, false, S::kOthers>(p, scores.x[0], nullptr);
+      scores.each(pin_register), scheduling_fence();  // or ptxas would wait for the sums first
     }
+    wait_for_sums(true);
+    weigh(false);
   }
 
   // False at the end.
@@ -140,7 +86,7 @@ class MainLoop {
     timeline_span("chain");
     make_scores<S::kDtype, false>(strip, order.step(), scores);
     if (order.is(Order::kMasked)) Visible(strip, order.step()).keep(scores, -kInfinity);
-    weigh(RunningSoftmax::greatest(scores, p.factor));
+    weigh(order.is(Order::kStarts));
     return true;
   }
 };

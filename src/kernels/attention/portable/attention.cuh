@@ -56,7 +56,7 @@ TL_DEVICE void attend(const tl_attention_params& p, const tl_task& task, Steps& 
     for (int i = 0; i < Strips; i++) {
       make_scores<-1, false>(strip(i), step, scores[i]);
       if (step.masked) Visible(strip(i), step).keep(scores[i], -kInfinity);
-      softmax[i].weigh(scores[i], p.factor, RunningSoftmax::greatest(scores[i], p.factor), out[i]);
+      softmax[i].weigh(scores[i], p.factor, out[i]);
     }
     timeline_span("multiply");
     math.add(out, scores, 1, step);
