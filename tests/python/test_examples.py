@@ -64,8 +64,11 @@ class Examples(unittest.TestCase):
 
     @needs_torch
     def test_a_transformer_follows_plain_pytorch_for_200_steps(self):
+        from with_torch import ON_GPU
+
+        most = 0.75 if ON_GPU else 0.6  # the GPU's larger model has learnt much by the first mean
         losses = [float(line.split()[1]) for line in self.run_script("torch_transformer.py").splitlines()[1:-1]]
-        self.assertTrue(len(losses) == 10 and losses[-1] < 0.75 * losses[0], losses)
+        self.assertTrue(len(losses) == 10 and losses[-1] < most * losses[0], losses)
 
     @needs_torch
     def test_the_llama_layer_agrees_with_plain_pytorch(self):
