@@ -10,7 +10,7 @@ int tl_pick_dtype(const char* op, const char* option, const char* given, bool fl
   const char* names[TL_EXPECTED + 1] = {0};
   int dtypes[TL_EXPECTED], count = 0, place = 0;
   for (int i = 0; i < TL_EXPECTED; i++) {
-    if (!floats || (tl_is_float(i) && !tl_is_fp8(i))) names[count] = tl_dtypes[i].name, dtypes[count++] = i;
+    if (!floats || tl_is_wide_float(i)) names[count] = tl_dtypes[i].name, dtypes[count++] = i;
   }
   const int status = tl_pick(op, option, given, names, &place);
   if (status == 0) *dtype = dtypes[place];

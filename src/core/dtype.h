@@ -13,6 +13,7 @@ extern const tl_dtype_facts tl_dtypes[TL_EXPECTED + 1];
 
 #ifndef TL_FFI
 static inline bool tl_is_float(tl_dtype dtype) { return tl_dtypes[dtype].digits > 0; }
+static inline bool tl_is_wide_float(tl_dtype dtype) { return tl_is_float(dtype) && !tl_is_fp8(dtype); }
 
 // Of a product or a chain whose operands have this dtype.
 static inline tl_dtype tl_usual_result(tl_dtype dtype) { return tl_is_fp8(dtype) ? TL_BF16 : dtype; }

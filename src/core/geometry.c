@@ -71,13 +71,14 @@ tl_tensor tl_broadcast_view(const tl_tensor* t, const tl_dims* dims) {
   return view;
 }
 
-tl_tensor tl_swapped_view(const tl_tensor* t) {
+tl_tensor tl_exchanged_view(const tl_tensor* t, int axis, int other) {
   tl_tensor view = *t;
-  const int last = t->rank - 1;
-  view.shape[last] = t->shape[last - 1], view.shape[last - 1] = t->shape[last];
-  view.strides[last] = t->strides[last - 1], view.strides[last - 1] = t->strides[last];
+  view.shape[axis] = t->shape[other], view.shape[other] = t->shape[axis];
+  view.strides[axis] = t->strides[other], view.strides[other] = t->strides[axis];
   return view;
 }
+
+tl_tensor tl_swapped_view(const tl_tensor* t) { return tl_exchanged_view(t, t->rank - 2, t->rank - 1); }
 
 bool tl_is_contiguous(const tl_tensor* t) {
   int64_t stride = 1;

@@ -74,5 +74,6 @@ double tl_lower_part(int64_t rows, int64_t columns, int64_t shift);
 // These are views of the same memory.
 tl_tensor tl_contiguous(void* data, tl_dtype dtype, tl_device device, const tl_dims* dims);
 tl_tensor tl_broadcast_view(const tl_tensor* t, const tl_dims* dims);
+tl_tensor tl_exchanged_view(const tl_tensor* t, int axis, int other);
 tl_tensor tl_swapped_view(const tl_tensor* t);  // of the last two axes
 #endif

@@ -49,7 +49,7 @@ int tl_request_quantize(tl_request* r, const tl_tensor* x, const tl_quantize_opt
   return tl_take_wishes(call, o->backend, NULL);
 }
 
-int tl_vet_fp8(const char* op, const char* name, const tl_tensor* t) {
+static int vet_fp8(const char* op, const char* name, const tl_tensor* t) {
   TL_TRY(tl_vet_dense(op, name, t));
   if (tl_is_fp8(t->dtype)) return 0;
   return tl_fail("%s: %s is %s; it must be e4m3 or e5m2, as T.quantize gives", op, name, tl_dtype_name(t));
@@ -89,7 +89,7 @@ int tl_bind_scales(tl_call* call, const char* name, const tl_tensor* scales, con
 int tl_request_dequantize(tl_request* r, const tl_tensor* q, const tl_tensor* scale, const tl_dequantize_options* o) {
   static const tl_dequantize_options NONE;
   if (!o) o = &NONE;
-  TL_TRY(tl_vet_fp8("dequantize", "q", q));
+  TL_TRY(vet_fp8("dequantize", "q", q));
   TL_TRY(tl_vet_dense("dequantize", "scale", scale));
   const tl_dims dims = tl_dims_of(q);
   if (tl_most(tl_from_end(&dims, 0), tl_from_end(&dims, 1)) > INT32_MAX) {

@@ -14,9 +14,8 @@ static tl_text described(const tl_tensor* t) {
 }
 
 static int vet_dtype(const char* op, const char* name, tl_dtype dtype) {
-  return tl_is_float(dtype) && !tl_is_fp8(dtype)
-             ? 0
-             : tl_fail("%s: %s is %s; it can be bf16, f16 or f32", op, name, tl_dtypes[dtype].name);
+  return tl_is_wide_float(dtype) ? 0
+                                 : tl_fail("%s: %s is %s; it can be bf16, f16 or f32", op, name, tl_dtypes[dtype].name);
 }
 
 static int vet_rows(const char* op, const char* name, const tl_tensor* t) {

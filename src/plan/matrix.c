@@ -35,15 +35,19 @@ bool tl_matrix_aligned(const tl_matrix* m) {
   return tl_lines_aligned(m, m->col == 1 ? m->row : m->row == 1 ? m->col : 1);
 }
 
+tl_tensor tl_distinct_matrices(const tl_matrix* m, int64_t outer, int64_t inner, int64_t rows, int64_t cols) {
+  return (tl_tensor){m->data,
+                     m->dtype,
+                     TL_GPU,
+                     4,
+                     .shape = {m->outer ? outer : 1, m->inner || m->blocked ? inner : 1, rows, cols},
+                     .strides = {m->outer, m->inner, m->row, m->col}};
+}
+
 int tl_pack_matrix(tl_plan* plan, tl_matrix* m, int64_t outer, int64_t inner, int64_t rows, int64_t cols) {
   if (rows > 1 && cols >= TL_MOST_LINE_STRIDE)
     return tl_fail("an operand may not have several rows of 2^29 elements or more");
-  const tl_tensor from = {m->data,
-                          m->dtype,
-                          TL_GPU,
-                          4,
-                          .shape = {m->outer ? outer : 1, m->inner || m->blocked ? inner : 1, rows, cols},
-                          .strides = {m->outer, m->inner, m->row, m->col}};
+  const tl_tensor from = tl_distinct_matrices(m, outer, inner, rows, cols);
   const int64_t width = tl_round_up(cols, UNIT_BYTES / tl_dtype_size(m->dtype));
   tl_tensor to = tl_plan_temporary(plan, m->dtype, tl_extended(tl_leading(tl_dims_of(&from), 1), width));
   *m = tl_matrix_of(&to, m->blocked, false);

@@ -15,6 +15,9 @@ bool tl_lines_aligned(const tl_matrix* m, int64_t line);
 // The same for whichever of its two axes is not contiguous.
 bool tl_matrix_aligned(const tl_matrix* m);
 
+// As a tensor of four axes, in which a batch axis that is broadcast has the size 1.
+tl_tensor tl_distinct_matrices(const tl_matrix* m, int64_t outer, int64_t inner, int64_t rows, int64_t cols);
+
 // Replaces m by an aligned, row-major copy. What is broadcast over batches is copied once.
 int tl_pack_matrix(tl_plan* plan, tl_matrix* m, int64_t outer, int64_t inner, int64_t rows, int64_t cols);
 

@@ -1,11 +1,15 @@
 -- The parts that every chart is drawn from: text, lines, and the frame around two scales.
 local markup = require "tilua.report.markup"
 local scale = require "tilua.report.scale"
+local style = require "tilua.report.style"
 
 local tag = markup.tag
 
 ---In pixels. With no height a chart takes the one that suits it, and it never takes less than it needs.
 ---@alias Size { width: number, height: number? }
+
+---An image that is laid out from the top down.
+---@alias Sheet { width: number, y: number, parts: Markup[] }
 
 ---@class Chart: Markup
 ---@field height number
@@ -66,6 +70,20 @@ end
 function canvas.chart(width, height, content)
   local svg = tag("svg", { viewBox = ("0 0 %.5g %.5g"):format(width, height), width = width, height = height, content })
   return { html = svg.html, height = height }
+end
+
+---An SVG file that stands alone.
+---@param sheet Sheet
+---@param size Size at which it is shown
+---@param title? string
+---@return string
+function canvas.file(sheet, size, title)
+  return tag("svg", {
+    xmlns = "http://www.w3.org/2000/svg", viewBox = ("0 0 %.6g %.6g"):format(sheet.width, sheet.y),
+    width = size.width, height = size.height, title and tag("title", { title }) or false,
+    tag("style", { markup.raw(style.image) }),
+    tag("rect", { class = "card", width = sheet.width, height = sheet.y, rx = 6 }), sheet.parts,
+  }).html .. "\n"
 end
 
 ---The title of an upright axis, in smaller type if it is longer than the chart is high.

@@ -3,7 +3,6 @@ local canvas = require "tilua.report.canvas"
 local marks = require "tilua.report.marks"
 local markup = require "tilua.report.markup"
 local results = require "tilua.report.results"
-local style = require "tilua.report.style"
 local tables = require "tilua.report.tables"
 
 local tag = markup.tag
@@ -11,9 +10,6 @@ local tag = markup.tag
 local MARGIN, LINE, MAX_NAME, MAX_CONTEXT, SHOWN_WIDTH = 14, 17, 48, 240, 780
 local PANEL_ASPECT, GROWTH = 1.5, 1.1
 local TEXT_CHARACTER, HEADING_CHARACTER = 6, 8.6
-
----An image that is laid out from the top down.
----@alias Sheet { width: number, y: number, parts: Markup[] }
 
 ---The words above and below the panels.
 ---@alias Texts { heading: string, context: string, footer: string }
@@ -127,10 +123,5 @@ return function(result, figure, wanted)
   local sheet = size and fit(figure, texts, size) or lay_out(figure, texts, columns, { width = columns * canvas.WIDTH })
   local zoom = math.max(1, SHOWN_WIDTH / sheet.width)
   size = size or { width = zoom * sheet.width, height = zoom * sheet.y }
-  return tag("svg", {
-    xmlns = "http://www.w3.org/2000/svg", viewBox = ("0 0 %.6g %.6g"):format(sheet.width, sheet.y),
-    width = size.width, height = size.height, texts.heading ~= "" and tag("title", { texts.heading }),
-    tag("style", { markup.raw(style.image) }),
-    tag("rect", { class = "card", width = sheet.width, height = sheet.y, rx = 6 }), sheet.parts,
-  }).html .. "\n"
+  return canvas.file(sheet, size, texts.heading ~= "" and texts.heading or nil)
 end

@@ -150,11 +150,7 @@ static int grouped_gradients(tl_request* r, const tl_tensor* grad, const tl_tens
 
 // With that axis and the first exchanged.
 static const tl_tensor* exchanged(tl_request* r, const tl_tensor* t, int axis) {
-  if (!t || axis == 0) return t;
-  tl_tensor view = *t;
-  view.shape[0] = t->shape[axis], view.strides[0] = t->strides[axis];
-  view.shape[axis] = t->shape[0], view.strides[axis] = t->strides[0];
-  return tl_add_view(r, t, view);
+  return !t || axis == 0 ? t : tl_add_view(r, t, tl_exchanged_view(t, 0, axis));
 }
 
 static const tl_tensor* gathered(tl_request* r, const tl_tensor* a, int axis, const tl_positions* gather) {

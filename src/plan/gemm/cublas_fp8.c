@@ -61,7 +61,6 @@ static int arrange_scales(tl_plan* plan, tl_scales s, int lines, int depth, int 
 }
 
 int tl_arrange_cublas_fp8(tl_plan* plan, tl_problem* p, tl_cublas_gemm* g) {
-  const tl_scales of_b = {tl_transposed(p->scales[1].matrix), p->scales[1].col_shift, p->scales[1].row_shift};
   tl_matrix columns = tl_transposed(p->b);
   TL_TRY(make_k_major(plan, &p->a, p->m, p->k));
   TL_TRY(make_k_major(plan, &columns, p->n, p->k));
@@ -69,5 +68,5 @@ int tl_arrange_cublas_fp8(tl_plan* plan, tl_problem* p, tl_cublas_gemm* g) {
   choose_scalings(p, g->scalings);
   g->fast = p->fast && g->scalings[0] < TL_CUBLAS_BY_RUN;
   TL_TRY(arrange_scales(plan, p->scales[0], p->m, p->k, g->scalings[0], &g->operands[TL_CUBLAS_A_SCALES]));
-  return arrange_scales(plan, of_b, p->n, p->k, g->scalings[1], &g->operands[TL_CUBLAS_B_SCALES]);
+  return arrange_scales(plan, tl_scales_by_lines(p, 1), p->n, p->k, g->scalings[1], &g->operands[TL_CUBLAS_B_SCALES]);
 }

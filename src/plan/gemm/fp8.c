@@ -4,14 +4,13 @@
 
 #include "plan/glue.h"
 
-// With a row for each of the operand's lines, and a column for each stage.
-static tl_scales by_lines(const tl_problem* p, int operand) {
+tl_scales tl_scales_by_lines(const tl_problem* p, int operand) {
   const tl_scales* s = &p->scales[operand];
   return operand == 0 ? *s : (tl_scales){tl_transposed(s->matrix), s->col_shift, s->row_shift};
 }
 
 int tl_scaling_of(const tl_problem* p, int operand) {
-  const tl_scales s = by_lines(p, operand);
+  const tl_scales s = tl_scales_by_lines(p, operand);
   return (s.matrix.col ? TL_SCALED_ALONG_K : 0) | (!s.matrix.row ? 0
                                                    : s.row_shift ? TL_SCALED_BY_RUN
                                                                  : TL_SCALED_BY_LINE);
@@ -51,14 +50,8 @@ const char* tl_broken_fp8_rule(const tl_gemm_traits* t, const tl_gemm_config* c)
 
 // Copies matrices that are broadcast over batches once, into zeros that have `pitch` columns.
 static int pad(tl_plan* plan, const tl_problem* p, tl_matrix* m, int64_t rows, int64_t cols, int64_t pitch) {
-  const tl_dims dims = {4, {m->outer ? p->outer : 1, m->inner ? p->inner : 1, rows, pitch}};
-  const tl_tensor from = {m->data,
-                          m->dtype,
-                          TL_GPU,
-                          4,
-                          .shape = {dims.at[0], dims.at[1], rows, cols},
-                          .strides = {m->outer, m->inner, m->row, m->col}};
-  tl_tensor to = tl_plan_temporary(plan, m->dtype, dims);
+  const tl_tensor from = tl_distinct_matrices(m, p->outer, p->inner, rows, cols);
+  tl_tensor to = tl_plan_temporary(plan, m->dtype, tl_extended(tl_leading(tl_dims_of(&from), 1), pitch));
   *m = tl_matrix_of(&to, false, false);
   TL_TRY(tl_plan_copy(plan, &to, NULL, 0));
   to.shape[3] = cols;
@@ -89,7 +82,7 @@ static int line_up_columns(tl_plan* plan, tl_problem* p) {
 }
 
 static int describe_scales(const tl_plan* plan, const tl_problem* p, int operand, tl_stage_scales* described) {
-  const tl_scales s = by_lines(p, operand);
+  const tl_scales s = tl_scales_by_lines(p, operand);
   const tl_matrix* m = &s.matrix;
   const int64_t lines = operand == 1 ? p->n : p->gather ? p->gathered_lines : p->m;
   const double span = (double)m->outer * p->outer + (double)m->inner * p->inner +

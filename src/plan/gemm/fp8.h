@@ -9,6 +9,9 @@ enum { TL_SCALED_ALONG_K = 1, TL_SCALED_BY_LINE = 2, TL_SCALED_BY_RUN = 4 };
 
 int tl_scaling_of(const tl_problem* p, int operand);
 
+// With a row for each of the operand's lines, and a column for each stage.
+tl_scales tl_scales_by_lines(const tl_problem* p, int operand);
+
 // The main loop of the Hopper kernels for such operands, in the order that they take them.
 int tl_fp8_form(const int8_t scalings[2], const bool is_e5m2[2], bool fast);
 

@@ -43,7 +43,7 @@ def apply(x: Array, chain: Chain, **options: Unpack[o.ApplyOptions]) -> Any:
 
 def softmax(x: Operand, **options: Unpack[o.SoftmaxOptions]) -> Any:
     """The softmax along the last axis of `scale`·x + `bias`, under `mask`, `key_mask` and `causal`."""
-    given: dict[str, Any] = dict(options)
+    given: Any = options  # which is this call's own
     for name in ("mask", "key_mask"):
         if name in given and str(getattr(given[name], "dtype", "")).endswith("bool"):
             given[name] = given[name] * 1.0

@@ -8,6 +8,7 @@ local geometry = require "tilua.ops.kernel.geometry"
 local native = require "tilua.base.native"
 local options = require "tilua.base.options"
 local program = require "tilua.ops.kernel.program"
+local shallow_copy = require "tilua.base.shallow_copy"
 local shape = require "tilua.tensor.shape"
 local tensor = require "tilua.tensor"
 
@@ -76,7 +77,7 @@ end
 ---@param call KernelCall
 ---@return KernelCall
 local function instrument(call)
-  local copy = dispatch.with_tensors(call, call.inputs, call.outputs) --[[@as KernelCall]]
+  local copy = shallow_copy(call)
   copy.program = program.instrumented(call.program)
   geometry.vet_threads(call.op.name, call.threads, copy.program)
   return copy

@@ -2,7 +2,6 @@
 local canvas = require "tilua.report.canvas"
 local markup = require "tilua.report.markup"
 local scale = require "tilua.report.scale"
-local style = require "tilua.report.style"
 local summary = require "tilua.report.timeline.summary"
 
 local tag = markup.tag
@@ -150,9 +149,5 @@ return function(shown, write, window)
     end
     sheet.y = sheet.y + MARGIN
   end
-  write(tag("svg", {
-    xmlns = "http://www.w3.org/2000/svg", viewBox = ("0 0 %d %d"):format(WIDTH, sheet.y), width = WIDTH,
-    height = sheet.y, tag("style", { markup.raw(style.image) }),
-    tag("rect", { class = "card", width = WIDTH, height = sheet.y, rx = 6 }), sheet.parts,
-  }).html .. "\n")
+  write(canvas.file(sheet, { width = WIDTH, height = sheet.y }))
 end
