@@ -81,6 +81,28 @@ each("the gradient goes back through a soft cap", function()
   end
 end)
 
+each("scores may leap at any step of a long row, and lie on either side of a soft cap", function()
+  local keys = T.device() == "cpu" and 40 or 1100
+  local cap = T.chain():mul(1 / 30):tanh():mul(30)
+  for _, width in ipairs(test.small and { 64 } or { 64, 96, 128, 256 }) do
+    local q, k, v = T.randn { 1, 1, 70, width }, T.randn { 1, 1, keys, width }, T.randn { 1, 1, keys, width }
+    local growth = {}
+    for i = 1, keys do growth[i] = i < keys / 3 and 1 or i < keys * 2 / 3 and 5 or 40 end
+    k = k * T.tensor(growth):reshape { keys, 1 }
+    T.assert_check(function() return T.attention(q, k, v, { config = { split = 1 } }) end)
+    T.assert_check(function() return T.attention(q, k, v, { config = { split = 1 }, score = cap }) end)
+  end
+end)
+
+each("with batch_invariant, a row near a soft cap does not change its neighbours' bits", function()
+  local keys = T.device() == "cpu" and 40 or 700
+  local q, k, v = T.randn { 1, 1, 2, 64 }, T.randn { 1, 1, keys, 64 }, T.randn { 1, 1, keys, 64 }
+  local o = { score = T.chain():mul(1 / 10):tanh():mul(10), batch_invariant = true }
+  local _, calm = T.attention(q, k, v, o)
+  local _, beside_large = T.attention(q * rows { 1, 64 }, k, v, o)
+  test.equal(beside_large:get(0, 0, 0), calm:get(0, 0, 0))
+end)
+
 each("a sink counts once, however the keys are split", function(backend)
   local q, k, v = zeros(1), zeros(1024), zeros(1024) + 4
   local mask = T.full({ 1024 }, -INF)

@@ -31,8 +31,8 @@ TL_DEVICE tl_matrix matrix_of(const void* data, tl_dtype dtype, int row_stride) 
 }
 
 TL_DEVICE void set_up(Shared& s, const float* bias) {
-  for (int slot = 0; slot < kStages; slot++) s.stages.init(slot, 1, kWorkers);
-  for (int slot = 0; slot < kDepth; slot++) s.queue.init(slot, 1, kWorkers + 1);
+  for (int slot = 0; slot < kStages; slot++) s.stages.init(slot, 32, 32 * kWorkers);
+  for (int slot = 0; slot < kDepth; slot++) s.queue.init(slot, 1, 32 * (kWorkers + 1));
   barrier_init_fence();
   s.depth = kDepth;
   s.chain.length = 3;
@@ -64,8 +64,7 @@ TL_DEVICE void load(Shared& s, const tl_matrix& x) {
       fetch<DensePlacement>({patch, x, slab_region<Strip>(patch, TL_BF16, 0), slab, TL_BF16});
     }
     copy_async_wait<0>();
-    __syncwarp();
-    if (lane_id() == 0) s.stages.publish(place.slot);
+    s.stages.publish(place.slot);
   }
 }
 
@@ -90,8 +89,7 @@ TL_DEVICE void work(Shared& s, const tl_matrix& y, int strip) {
     Strip acc = {};
     s.stages.wait_until_full(place);
     combine_slab<TL_BF16>(shared_address(s.staged[place.slot][strip]), acc.x[0], [](float, float v) { return v; });
-    __syncwarp();
-    if (lane_id() == 0) s.stages.release(place.slot);
+    s.stages.release(place.slot);
     const Patch<> patch = s.patch(queue.front(), strip);
     if (patch.region<Strip::kCols>(0, 0, 1).empty()) continue;
     run_chain(s.chain, acc, patch);

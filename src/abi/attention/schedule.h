@@ -44,6 +44,11 @@ TL_SHARED int tl_units_a_sequence(const tl_attention_schedule* s) {
   return s->sequences.heads / s->sequences.group * s->units_a_group;
 }
 
+// Whether finding a task, and its way through the others, takes more than the schedule itself.
+TL_SHARED bool tl_schedule_reads_memory(const tl_attention_schedule* s) {
+  return s->sequences.q_offsets.at || s->sequences.kv_lengths.at || s->portions || s->blocks.masks;
+}
+
 typedef struct {
   int32_t unit, rank;  // of the tile or portion, from the longest
 } tl_job;

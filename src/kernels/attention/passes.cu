@@ -53,6 +53,11 @@ struct Parts {
     return {top, lanes_sum(sum), sink};
   }
 
+  // So that the sums' way from L2 overlaps that of the weights.
+  TL_DEVICE void prefetch(int col) const {
+    for (int part = 0; part < count; part++) prefetch_l1(first + part * apart + col);
+  }
+
   TL_DEVICE float4 sum_at(int col) const {
     float4 sum = {};
 #pragma unroll 8
@@ -88,6 +93,7 @@ TL_PASS merge_parts(const __grid_constant__ tl_attention_params p) {
   Parts parts = {partial_row(p, task.slot, row), int64_t{p.partial_rows} * p.partial_pitch, task.parts};
   float factor = 1;
   if (p.sums == TL_SUMS_OUT) {
+    if (4 * lane_id() < p.widths[1]) parts.prefetch(p.partial_second + 4 * lane_id());
     const Normalizer whole = parts.weigh(sink_of(p.sinks, own.head));
     if (lane_id() == 0) p.lse[own.number(p.schedule.sequences, task)] = whole.lse;
     factor = whole.factor;

@@ -154,9 +154,25 @@ template <int Dtype, bool Backward, int N>
 TL_DEVICE void cap_scores(const tl_attention_params& p, float* scores, float* gradients) {
 #pragma unroll
   for (int i = 0; i < N / 2; i++) {
+    if (Dtype != TL_BF16 && i % 16 == 0) scheduling_fence();  // the accurate one takes temporaries
     const float x = scores[i] * p.before, t = Dtype == TL_BF16 ? coarse_tanh(x) : hyperbolic_tangent(x).value;
     scores[i] = t;
     if constexpr (Backward) gradients[i] *= fmaf(-p.cap_slope * t, t, p.cap_slope);
+  }
+}
+
+// That doubles the work of the special function unit, which is busy already. But scores are seldom near their cap, and
+// up to kNear of it a polynomial is as accurate: it is within 1.5e-4 of tanh, relatively.
+template <int N>
+TL_DEVICE void cap_likely_scores(const tl_attention_params& p, Accumulators<1, N>& scores) {
+  constexpr float kNear = 0.7f;
+  float most[4] = {};
+#pragma unroll
+  for (int i = 0; i < N / 2; i++) most[i % 4] = fmaxf(most[i % 4], fabsf(scores.x[0][i] *= p.before));
+  if (__all_sync(kAllLanes, !p.batch_invariant && fmaxf(fmaxf(most[0], most[1]), fmaxf(most[2], most[3])) <= kNear)) {
+    scores.each([](float& x) { x *= fmaf(fmaf(x * x, 0.10110364f, -0.32778992f), x * x, 0.99985215f); });
+  } else {
+    scores.each([](float& x) { x = coarse_tanh(x); });
   }
 }
 

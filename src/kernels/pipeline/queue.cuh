@@ -9,7 +9,7 @@
 //   for (QueueReader<Shared> queue = {shared, depth}; queue.wait(); queue.pop()) work_on(queue.front());
 //
 // `Shared` is the kernel's struct in shared memory, with a Ring named `queue` and an array `items`. Each slot takes one
-// fill, and a release for each reading warp. The work ends at an item of which the kernel's is_work(item) is false.
+// fill, and a release for each reading thread. The work ends at an item for which the kernel's is_work is false.
 template <class Shared>
 struct QueueReader {
   Shared& shared;
@@ -27,8 +27,7 @@ struct QueueReader {
   }
 
   TL_DEVICE void pop() {
-    __syncwarp();
-    if (lane_id() == 0) barrier_arrive(place().of(shared.queue.empty));
+    barrier_arrive(place().of(shared.queue.empty));
     if (++taken == 2 * depth) taken = 0;
   }
 };

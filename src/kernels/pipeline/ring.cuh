@@ -1,6 +1,9 @@
 // A ring of slots in shared memory, which some warps fill and others use. Each slot has a barrier that says "full" and
 // one that says "empty", so neither side waits unless it is a whole lap ahead. What a slot holds, a stage of operands
 // say, is kept by the kernel under the slot's number. Needs sm_90.
+//
+// Every thread that wrote or read a slot itself should arrive. A whole warp's arrival is no slower than one lane's, and
+// racecheck does not credit a lane's with the others that it has synchronized with.
 #pragma once
 
 #include "kernels/ptx/barrier.cuh"
@@ -53,7 +56,10 @@ struct Ring {
 
   // To use it: wait, read, and release.
   TL_DEVICE void wait_until_full(RingPlace at) const { barrier_wait(full_barrier(at.slot), at.parity); }
-  TL_DEVICE void release(int slot) { barrier_arrive(shared_address(empty + slot)); }
+  TL_DEVICE bool is_full(RingPlace at) const { return barrier_has_passed(full_barrier(at.slot), at.parity); }
+  TL_DEVICE void release(int slot, bool wanted = true) {
+    if (wanted) barrier_arrive(shared_address(empty + slot));
+  }
 
   // For slots that an aligned run of `sharers` blocks, a power of two, multicast into.
   TL_DEVICE ClusterReleaser releaser(int sharers) const {

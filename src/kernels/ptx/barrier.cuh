@@ -30,7 +30,17 @@ TL_DEVICE void barrier_wait(uint32_t barrier, int parity) {
       : "memory");
 }
 
-// The same where other blocks of the cluster end the phase, and what they wrote is read next.
+// Whether that phase has ended. It does not wait, and nor does the warp until it uses the answer.
+TL_DEVICE bool barrier_has_passed(uint32_t barrier, int parity) {
+  int passed;
+  asm volatile("{.reg .pred done; mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2; selp.b32 %0, 1, 0, done;}"
+               : "=r"(passed)
+               : "r"(barrier), "r"(parity)
+               : "memory");
+  return passed;
+}
+
+// As barrier_wait, where other blocks of the cluster end the phase, and what they wrote is read next.
 TL_DEVICE void barrier_wait_for_cluster(uint32_t barrier, int parity) {
   asm volatile(
       "{.reg .pred done;\n"

@@ -14,7 +14,7 @@ class MainLoop {
   TL_DEVICE void run() {
     while (any_round()) {
       if (TL_MAPS == 0 && p.scoring == TL_SCORES_PLAIN) {
-        while (stream.order.is(Order::kInnerNext)) inner_round();
+        while (stream.order.is(Order::kInnerNext)) stream.run_inner([&] { return inner_round(); });
       }
       if constexpr (S::kAddsDq) {
         const bool finishes = stream.order.is(Order::kFinishes);
@@ -25,6 +25,8 @@ class MainLoop {
 
  private:
   static constexpr bool kUsesGradients = S::kSums != TL_SUMS_DV, kUsesProbabilities = S::kSums >= TL_SUMS_DV;
+  static constexpr bool kHalvesDq = S::kAddsDq && DqAdder<S>::kParts == 2;
+  static constexpr int kEarly = S::kOthers == 64 ? 64 : 32;  // the columns whose statistics fit in spare registers
 
   const tl_attention_params& p;
   const Turn<2> turn;
@@ -37,36 +39,36 @@ class MainLoop {
   RowStatistics rows;
   DqAdder<S> dq;
 
+  // One fence serves both the slopes and the share.
+  template <bool WithDq>
   TL_DEVICE void add_sums() {
+    if constexpr (WithDq) dq.multiply(stream.own.slot);
     if constexpr (kUsesProbabilities) by_probabilities.add(stream.before.slot, stream.adds);
-    if constexpr (S::kAddsDq) by_gradients.add(dq.own_slopes(), stream.before.slot, stream.adds);
+    if constexpr (WithDq) dq.find_queries(), wgmma_wait<1>(), dq.template stage<0>();
+    if constexpr (S::kAddsDq) dq.publish(), by_gradients.add(dq.own_slopes(), stream.before.slot, stream.adds);
     if constexpr (kUsesGradients && !S::kAddsDq) by_gradients.add(stream.before.slot, stream.adds);
+    if constexpr (WithDq) dq.template send<0>(p.dq);
   }
 
-  // Each wait frees the registers of some weights for the products that are issued next.
-  TL_DEVICE void start_scores() {
-    if constexpr (kUsesGradients && kUsesProbabilities) wgmma_wait<1>();
-    first_own.multiply(scores, stream.place.slot);
-    wgmma_wait<1>();
-  }
-
-  template <bool Inner>
-  TL_DEVICE void multiply() {
-    auto& others = control().others;
-    const bool has_begun = Inner || stream.has_begun();
-    others[1].wait_until_full(stream.place);
+  // Each wait frees some registers for the product that is issued next. The last two still run on return.
+  template <bool WithDq>
+  TL_DEVICE void multiply(bool has_begun) {
+    if constexpr (WithDq) dq.prepare(1);
     timeline_span("wait for its turn");
     turn.take();
     timeline_span("multiply");
-    if constexpr (Inner && S::kAddsDq)
-      dq.template add<2>(
-          p.dq, stream.own.slot, 1, [&] { add_sums(); }, [&] { start_scores(); });
-    if constexpr (!Inner || !S::kAddsDq) add_sums(), start_scores();
+    add_sums<WithDq>();
+    if constexpr (kUsesGradients && kUsesProbabilities) wgmma_wait<1>();
+    first_own.multiply(scores, stream.place.slot);
+    wgmma_wait<1>();
+    if constexpr (WithDq && kHalvesDq) dq.template stage<1>();
     if constexpr (kUsesGradients) second_own.multiply(gradients, stream.place.slot);
     turn.pass();
-    release(others[0], stream.before.slot, has_begun);
-    if constexpr (S::kByKeys) release(others[1], stream.before.slot, has_begun);
-    if (Inner) stream.read_flags();
+    control().others[0].release(stream.before.slot, has_begun);
+    if constexpr (S::kByKeys) control().others[1].release(stream.before.slot, has_begun);
+  }
+
+  TL_DEVICE void wait_for_scores() {
     wgmma_wait<kUsesGradients>();
     scores.each(pin_register);
     timeline_span("softmax");
@@ -75,7 +77,7 @@ class MainLoop {
   TL_DEVICE void wait_for_gradients() {
     wgmma_wait<0>();
     gradients.each([](float& x) { kUsesGradients ? pin_register(x) : void(x = 0); });
-    if constexpr (!S::kByKeys) release(control().others[1], stream.place.slot);
+    if constexpr (!S::kByKeys) control().others[1].release(stream.place.slot);
     if constexpr (!S::kAddsDq) stream.leave_own();
   }
 
@@ -86,19 +88,25 @@ class MainLoop {
 
   TL_DEVICE void round_weights() {
     if constexpr (kUsesProbabilities) by_probabilities.round(scores);
-    if constexpr (S::kAddsDq) dq.pool(gradients, stream.place.slot);
+    if constexpr (S::kAddsDq) dq.pool(gradients);
     if constexpr (kUsesGradients && !S::kAddsDq) by_gradients.round(gradients);
   }
 
   // The probabilities are worked out while the last product runs.
-  TL_DEVICE void inner_round() {
-    stream.wait_for_step();
-    multiply<true>();
-    find_probabilities(p.factor, queries(), scores);
+  TL_DEVICE bool inner_round() {
+    multiply<S::kAddsDq>(true);
+    stream.read_flags();
+    const auto with_lse = queries().template fetch<kEarly>(kLse);
+    wait_for_scores();
+    find_probabilities(p.factor, with_lse, scores);
+    const auto with_deltas = queries().template fetch<kEarly>(kDelta);
     scores.each(pin_register), scheduling_fence();
+    const bool has_come = stream.has_next_come();
     wait_for_gradients();
-    differentiate_softmax(queries(), scores, gradients, [] {});
+    if constexpr (kHalvesDq) async_proxy_fence(), dq.template send<1>(p.dq);
+    differentiate_softmax(with_deltas, scores, gradients, [] {});
     round_weights();
+    return has_come;
   }
 
   TL_DEVICE void store(const Strip& done) {
@@ -115,13 +123,13 @@ class MainLoop {
   // False at the end.
   TL_DEVICE bool any_round() {
     const Order& order = stream.order;
-    stream.wait_for_step(), stream.read_order();
+    stream.wait_for_next(), stream.move_on(), stream.read_order();
     stream.take_own([&](int slot) {
       if constexpr (!S::kByKeys) rows.load(strip_of(p, order.task));
       first_own.take(slot);
       if constexpr (kUsesGradients) second_own.take(slot);
     });
-    multiply<false>(), wait_for_gradients();
+    multiply<false>(stream.has_begun()), wait_for_scores(), wait_for_gradients();
     if (!order.is(Order::kEnd)) {
       differentiate_step<S::kDtype>(strip_of(p, order.task), order.step(), queries(), scores, gradients);
     }

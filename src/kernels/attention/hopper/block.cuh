@@ -15,6 +15,9 @@
 // most.
 template <class S>
 struct Stream {
+  // With two stages, each comes only just in time, and is waited for only when it is needed.
+  static constexpr bool kLooksAhead = S::kStages > 2;
+
   RingPlace place = {S::kStages - 1, 1}, before;
   RingPlace own = {S::kOwnTiles - 1, 1};
   Order order = {0, 0, kNoTask, Order::kStarts};
@@ -22,11 +25,20 @@ struct Stream {
 
   TL_DEVICE bool has_begun() const { return task_before != kNoTask; }
 
-  TL_DEVICE void wait_for_step() {
-    task_before = order.task, adds = !order.is(Order::kStarts);
-    before = place, place.advance(S::kStages);
+  TL_DEVICE void wait_for_next() const {
     timeline_span("wait for a stage");
-    control().others[0].wait_until_full(place);
+    control().others[0].wait_until_full(next());
+    if (!kForward || (kLooksAhead && order.task != kNoTask)) control().others[1].wait_until_full(next_second());
+  }
+
+  // A wait takes some 50 cycles even where the stage is there, but asking well ahead takes none.
+  TL_DEVICE bool has_next_come() const {
+    return !kLooksAhead || (control().others[0].is_full(next()) & control().others[1].is_full(next_second()));
+  }
+
+  TL_DEVICE void move_on() {
+    task_before = order.task, adds = !order.is(Order::kStarts);
+    before = place, place = next();
   }
 
   // A reduction tells the compiler that the whole warp takes the branches that follow from an order.
@@ -36,7 +48,20 @@ struct Stream {
   }
 
   // All that an inner round needs of it.
-  TL_DEVICE void read_flags() { order.flags = in_uniform_register(control().orders[place.slot].flags); }
+  TL_DEVICE void read_flags() { order.flags = control().orders[place.slot].flags; }
+
+  // Runs one inner round or more. A round returns whether the next may follow at once, so its one branch is the loop's.
+  template <class Round>
+  TL_DEVICE void run_inner(Round round) {
+    if (kLooksAhead) wait_for_next();
+    bool goes_on;
+    do {
+      if (!kLooksAhead) wait_for_next();
+      move_on();
+      goes_on = round();
+    } while (__all_sync(kAllLanes, goes_on & order.is(Order::kInnerNext)));
+    order.flags = in_uniform_register(order.flags);
+  }
 
   // At a task's start, calls take(slot) with its own rows.
   template <class Take>
@@ -45,16 +70,25 @@ struct Stream {
     own.advance(S::kOwnTiles);
     control().own.wait_until_full(own);
     take(own.slot);
-    if constexpr (!S::kKeepsOwnTile) release(control().own, own.slot);
+    if constexpr (S::kHoldsOwn) control().own.release(own.slot);
   }
 
   // After the products.
   TL_DEVICE void leave_own() const {
-    if constexpr (S::kKeepsOwnTile) release(control().own, own.slot, order.is(Order::kFinishes));
+    if constexpr (!S::kHoldsOwn) control().own.release(own.slot, order.is(Order::kFinishes));
   }
 
  private:
   static constexpr int kNoTask = S::kTasksKept;
+  static constexpr bool kForward = S::kSums == TL_SUMS_OUT;
+
+  TL_DEVICE RingPlace next() const {
+    RingPlace later = place;
+    return later.advance(S::kStages), later;
+  }
+
+  // Going forward a round needs its step's k and the v of the step before; a gradient needs both of its step.
+  TL_DEVICE RingPlace next_second() const { return kForward ? place : next(); }
 };
 
 TL_DEVICE Strip strip_of(const tl_attention_params& p, int task) { return {p, control().tasks[task], warp_id() * 16}; }

@@ -5,12 +5,12 @@
 // The steps of all a block's tasks are one stream, so nothing drains between two tasks.
 #pragma once
 
-#include "kernels/attention/softmax.cuh"
+#include "kernels/attention/softmax_gradient.cuh"
 #include "kernels/pipeline/queue.cuh"
 #include "kernels/ptx/tma.cuh"
 #include "kernels/timeline.cuh"
 
-constexpr int kMathWarps = 8;
+constexpr int kMathWarps = 8, kMathThreads = 32 * kMathWarps;
 
 // The third warpgroup has one warp for each of these jobs. The last serves only a gradient by keys.
 enum Role { kSchedulerWarp = kMathWarps, kLoaderWarp0, kLoaderWarp1, kStatisticsWarp };
@@ -36,7 +36,7 @@ struct __align__(16) Order {
 
 TL_DEVICE bool is_work(const Order& order) { return !order.is(Order::kEnd); }
 
-constexpr int kQueueDepth = 4, kMostStages = 6;
+constexpr int kQueueDepth = 4, kMostStages = 6, kQueriesKept = 4;
 
 struct Control {
   Ring<kQueueDepth> queue;
@@ -44,9 +44,8 @@ struct Control {
   Ring<kMostStages> others[2];
   Order orders[kMostStages];  // travel with others[0]
   Ring<2> own;
-  Ring<2> slopes;                 // dS of both warpgroups, for dq
-  StepQueries queries[3];         // travel with others[1]
-  StepQueries pooled_queries[2];  // and then with the slopes
+  Ring<2> slopes;                     // dS of both warpgroups, for dq
+  StepQueries queries[kQueriesKept];  // of each step. They come with others[1], and stay until its dq has been added.
   // A copy, from which the compiler cannot work out more than the scheduler has registers for.
   tl_attention_schedule schedule;
   tl_task tasks[kQueueDepth + kMostStages + 3];  // with fewer stages, the last are never used
@@ -67,8 +66,8 @@ struct Shape {
   static constexpr int kOwnOperands = Sums == TL_SUMS_OUT || Sums == TL_SUMS_DV ? 1 : 2;
 
   // Where there are registers for them, own rows are held there, which spares shared memory a third of its traffic.
+  // Otherwise their tile is kept until its task finishes.
   static constexpr bool kHoldsOwn = Sums == TL_SUMS_OUT ? Width0 == 64 : Others == 64 && Sums == TL_SUMS_DQ;
-  static constexpr bool kKeepsOwnTile = !kHoldsOwn;  // until its task finishes
 
   static constexpr int kOwnPanel = TL_ATTENTION_ROWS * kLineBytes, kOtherPanel = Others * kLineBytes;
   static constexpr int kOwnBytes = (panels_of(Width0) + (kOwnOperands - 1) * panels_of(Width1)) * kOwnPanel;
@@ -81,7 +80,7 @@ struct Shape {
                        kSlopesBytes = Others / 64 * kOwnPanel;
   static constexpr int kOwnAt = kSlopesAt + (kAddsDq ? 2 * kSlopesBytes : 0),
                        kRoom = TL_ATTENTION_SHARED_BYTES - kOwnAt;
-  static constexpr int kOwnTiles = kKeepsOwnTile && 2 * kOwnBytes + 3 * kStageBytes <= kRoom ? 2 : 1;
+  static constexpr int kOwnTiles = !kHoldsOwn && 2 * kOwnBytes + 3 * kStageBytes <= kRoom ? 2 : 1;
   static constexpr int kFitting = (kRoom - kOwnTiles * kOwnBytes) / kStageBytes,
                        kStages = kFitting < kMostStages ? kFitting : kMostStages;
   static constexpr int kStatisticsAt = kSlabsAt - (kByKeys ? kStages * ColumnStatistics<Others>::kBytes : 0);
@@ -110,16 +109,10 @@ template <class S>
 TL_DEVICE void init_barriers() {
   Control& c = control();
   const int slot = lane_id();
-  if (slot < kQueueDepth) c.queue.init(slot, 1, S::kByKeys ? 3 : 2);
-  if (slot < S::kStages) c.others[0].init(slot, 1, kMathWarps), c.others[1].init(slot, S::kByKeys ? 2 : 1, kMathWarps);
-  if (slot < S::kOwnTiles) c.own.init(slot, S::kOwnOperands, kMathWarps);
-  if (slot < 2 && S::kAddsDq) c.slopes.init(slot, kMathWarps, kMathWarps);
+  if (slot < kQueueDepth) c.queue.init(slot, 1, 32 * (S::kByKeys ? 3 : 2));
+  if (slot < S::kStages) c.others[0].init(slot, 1, kMathThreads);
+  if (slot < S::kStages) c.others[1].init(slot, S::kByKeys ? 1 + 32 : 1, kMathThreads);
+  if (slot < S::kOwnTiles) c.own.init(slot, S::kOwnOperands, kMathThreads);
+  if (slot < 2 && S::kAddsDq) c.slopes.init(slot, kMathThreads, kMathThreads);
   barrier_init_fence();
-}
-
-// Called by a whole warp that has done with a slot.
-template <int Slots>
-TL_DEVICE void release(Ring<Slots>& ring, int slot, bool wanted = true) {
-  __syncwarp();
-  if (elect_one() && wanted) ring.release(slot);
 }

@@ -11,11 +11,9 @@ class MainLoop {
 
   TL_DEVICE void run() {
     while (any_round()) {
-      if (TL_MAPS == 0 && p.scoring == TL_SCORES_PLAIN) {
-        while (stream.order.is(Order::kInnerNext)) inner_round<false>();
-      } else if (TL_MAPS == 0 && S::kDtype == TL_BF16 && p.scoring == TL_SCORES_CAPPED) {
-        while (stream.order.is(Order::kInnerNext)) inner_round<true>();
-      }
+      do {
+        if (__any_sync(kAllLanes, softmax.was_too_hopeful())) softmax.raise_tops(scores, p.factor, out.sums), weigh();
+      } while (TL_MAPS == 0 && stream.order.is(Order::kInnerNext) && inner_rounds());
       if (stream.order.is(Order::kFinishes))
         finish_softmax(strip_of(p, stream.order.task), softmax, factors), softmax = {};
     }
@@ -31,52 +29,65 @@ class MainLoop {
   RunningSoftmax softmax;
   float factors[2];  // of the task that has finished, whose last sums are yet to be added
 
-  // Returns with the scores, while the last of P v still runs.
-  template <bool Inner>
-  TL_DEVICE void multiply() {
+  TL_DEVICE void multiply(bool has_begun) {
     timeline_span("wait for its turn");
     turn.take();
     timeline_span("multiply");
     queries.multiply(scores, stream.place.slot);
-    if (Inner || stream.has_begun()) control().others[1].wait_until_full(stream.before);
-    if (Inner) stream.read_flags();
+    if (!stream.kLooksAhead && has_begun) control().others[1].wait_until_full(stream.before);
     out.add(stream.before.slot, stream.adds);
-    turn.pass();
+  }
+
+  TL_DEVICE void wait_for_scores() {
+    softmax.start_step();
     wgmma_wait<1>();
     scores.each(pin_register);
-    release(control().others[0], stream.place.slot), stream.leave_own();
+    control().others[0].release(stream.place.slot), stream.leave_own();
   }
 
   TL_DEVICE void wait_for_sums(bool are_real) {
     wgmma_wait<0>();
     out.sums.each(pin_register);
-    release(control().others[1], stream.before.slot, are_real);
+    control().others[1].release(stream.before.slot, are_real);
   }
 
-  TL_DEVICE void weigh(bool starts) {
+  TL_DEVICE void weigh() {
     timeline_span("softmax");
-    softmax.weigh_hopefully(scores, p.factor, starts, out.sums, [&](const auto& weights) { out.round(weights); });
+    Accumulators<1, S::kOthers> weights;
+    softmax.exponentiate(scores, p.factor, weights);
+    out.round(weights);
   }
 
+  // Where the products are shorter than the softmax, the turn is held until they are done. Otherwise the warpgroups
+  // fall into step, and want the special functions at the same time. Without the fence ptxas would put off the passing.
   template <bool Capped>
-  TL_DEVICE void inner_round() {
-    stream.wait_for_step();
-    multiply<true>();
-    if constexpr (Capped) {
-      cap_scores<S::kDtype, false, S::kOthers>(p, scores.x[0], nullptr);
-      scores.each(pin_register), scheduling_fence();  // or ptxas would wait for the sums first
-    }
+  TL_DEVICE bool inner_round() {
+    constexpr bool kHoldsTurn = S::kWidth0 < 128;
+    multiply(true);
+    if constexpr (!kHoldsTurn) turn.pass();
+    stream.read_flags();
+    const bool has_come = stream.has_next_come();
+    wait_for_scores();
+    if constexpr (Capped) cap_likely_scores(p, scores);
     wait_for_sums(true);
-    weigh(false);
+    if constexpr (kHoldsTurn) turn.pass(), scheduling_fence(), scores.each(pin_register);
+    weigh();
+    return has_come & !softmax.was_too_hopeful();
+  }
+
+  // False if this kernel has none for the call's scores.
+  TL_DEVICE bool inner_rounds() {
+    if (p.scoring == TL_SCORES_PLAIN) return stream.run_inner([&] { return inner_round<false>(); }), true;
+    if (S::kDtype != TL_BF16 || p.scoring != TL_SCORES_CAPPED) return false;
+    return stream.run_inner([&] { return inner_round<true>(); }), true;
   }
 
   // False at the end.
   TL_DEVICE bool any_round() {
     const Order& order = stream.order;
-    stream.wait_for_step(), stream.read_order();
+    stream.wait_for_next(), stream.move_on(), stream.read_order();
     stream.take_own([&](int slot) { queries.take(slot); });
-    multiply<false>();
-    wait_for_sums(stream.has_begun());
+    multiply(stream.has_begun()), turn.pass(), wait_for_scores(), wait_for_sums(stream.has_begun());
     if (order.is(Order::kStarts) && stream.has_begun()) {
       timeline_span("store");
       store_out<1 << S::kDtype>(strip_of(p, stream.task_before), out.sums, factors, S::slab(warp_id()));
@@ -86,7 +97,7 @@ class MainLoop {
     timeline_span("chain");
     make_scores<S::kDtype, false>(strip, order.step(), scores);
     if (order.is(Order::kMasked)) Visible(strip, order.step()).keep(scores, -kInfinity);
-    weigh(order.is(Order::kStarts));
+    order.is(Order::kStarts) ? softmax.give_up_hope() : weigh();
     return true;
   }
 };

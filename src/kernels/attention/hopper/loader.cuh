@@ -1,5 +1,5 @@
 // The loader warps, one for each place of operands, and the warp that fetches what the gradient needs of each query.
-// The scheduler has waited for the previous kernel before they hear of any step.
+// Math warps touch global memory only after a stage has come, so these wait for the previous kernel for them too.
 #pragma once
 
 #include "kernels/attention/hopper/control.cuh"
@@ -69,10 +69,11 @@ TL_DEVICE void load_operands(const tl_hopper_attention_params& p, int which) {
   RingPlace place, own_place;
   const int depth = kQueueDepth;
   QueueReader<Control> queue = {control(), depth};
+  wait_for_previous_kernel();
   for (; queue.wait(); queue.pop(), place.advance(S::kStages)) {
     const Order& order = queue.front();
     const bool loads_own = order.is(Order::kStarts) && which < S::kOwnOperands;
-    const bool own_is_free = !S::kKeepsOwnTile || S::kOwnTiles > 1;  // most likely, so it goes first
+    const bool own_is_free = S::kHoldsOwn || S::kOwnTiles > 1;  // most likely, so it goes first
     if (!own_is_free) load_other_tile<S>(p, which, order, place), __syncwarp();
     if (loads_own) load_own_tile<S>(p, which, control().tasks[order.task], own_place), own_place.advance(S::kOwnTiles);
     if (own_is_free) __syncwarp(), load_other_tile<S>(p, which, order, place);
@@ -86,18 +87,18 @@ TL_DEVICE void stage_statistics(const tl_attention_params& p) {
   RingPlace place;
   const int depth = kQueueDepth;
   QueueReader<Control> queue = {control(), depth};
-  for (; queue.wait(); queue.pop(), place.advance(S::kStages)) {
+  wait_for_previous_kernel();
+  for (uint32_t step = 0; queue.wait(); queue.pop(), place.advance(S::kStages), step++) {
     const Order& order = queue.front();
     const auto queries = StepQueries::of(p.schedule.sequences, control().tasks[order.task], order.step());
     float2 numbers[S::kOthers / 32];
 #pragma unroll
     for (int i = 0; i < S::kOthers / 32; i++) numbers[i] = queries.statistics(p, 32 * i + lane_id());
     control().others[1].wait_until_empty(place);
-    if (S::kAddsDq && lane_id() == 0) control().queries[place.slot] = queries;
+    if (S::kAddsDq && lane_id() == 0) control().queries[step % kQueriesKept] = queries;
 #pragma unroll
     for (int i = 0; i < S::kOthers / 32; i++) S::statistics(place.slot).stage(32 * i + lane_id(), numbers[i]);
-    __syncwarp();
-    if (lane_id() == 0) control().others[1].publish(place.slot);
+    control().others[1].publish(place.slot);
   }
-  pass_on_end(1, queue.front(), place);
+  control().others[1].wait_until_empty(place), control().others[1].publish(place.slot);  // for the end
 }

@@ -36,19 +36,21 @@ TL_DEVICE void write_steps(const tl_attention_schedule& s, int task, OrderWriter
   writer.publish(Order::kFinishes);
 }
 
-// Each block draws once for each task that it takes, so the counter wraps back to 0 with the last draw.
+// Each block draws once for each task that it takes, so the counter wraps back to 0 with the last draw. The first task
+// of a dense call is worked out while the previous kernel still runs.
 TL_DEVICE void schedule_steps(const tl_hopper_attention_params& p, int tasks_kept) {
   const tl_attention_schedule& s = control().schedule;
   for (int i = lane_id(); i < sizeof s / sizeof(int); i += 32) ((int*)&s)[i] = ((const int*)&p.common.schedule)[i];
   __syncwarp();
   OrderWriter writer;
   int task = 0;
-  wait_for_previous_kernel();
+  if (tl_schedule_reads_memory(&p.common.schedule)) await_previous_kernel();
   for (int index = blockIdx.x; index < p.common.schedule.size;) {
     bool is_task = false;
     if (elect_one()) is_task = tl_task_at(&s, index, &control().tasks[task]);
     __syncwarp();
     if (__any_sync(kAllLanes, is_task)) write_steps(s, task, writer), task = (task + 1) % tasks_kept;
+    await_previous_kernel();
     index = in_uniform_register(lane_id() == 0 ? gridDim.x + atomicInc(p.counter, s.size - 1) : 0);
   }
   writer.draft({}, task, Order::kStarts), writer.publish(Order::kEnd);

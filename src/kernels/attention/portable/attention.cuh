@@ -5,6 +5,7 @@
 #include "kernels/attention/portable/plain_floats.cuh"
 #include "kernels/attention/portable/tensor_cores.cuh"
 #include "kernels/attention/result.cuh"
+#include "kernels/attention/softmax_gradient.cuh"
 #include "kernels/timeline.cuh"
 
 // A task's steps. The first warp finds each, in shared memory, since the accumulators leave no registers for that.
@@ -77,9 +78,10 @@ struct EitherStatistics {
   ColumnStatistics<Others> columns;
   RowStatistics rows;
 
-  template <class F>
-  TL_DEVICE void combine(Statistic which, Accumulators<1, Others>& values, F f) const {
-    by_keys ? columns.combine(which, values, f) : rows.combine(which, values, f);
+  TL_DEVICE auto fetch(Statistic which) const {
+    return [this, which](auto& values, auto f) {
+      by_keys ? columns.fetch(which)(values, f) : rows.fetch(which)(values, f);
+    };
   }
 };
 

@@ -57,8 +57,8 @@ TL_DEVICE void init_barriers(const tl_hopper_params& p, int warp) {
     c.stages.init(i + warp, p.gathers ? 1 + 64 : 2, math_warps * p.sharers);
   }
   if (warp < TL_HOPPER_MAX_QUEUE) {
-    c.queue.init(warp, 1, TL_HOPPER_MATH_WARPS + (p.gathers || p.staged_rows ? 3 : 2));
-    barrier_init(shared_address(c.rows_full + warp), 1);
+    c.queue.init(warp, 1, 32 * (TL_HOPPER_MATH_WARPS + (p.gathers || p.staged_rows ? 3 : 2)));
+    barrier_init(shared_address(c.rows_full + warp), 32);
     if (warp == 0) c.queue.publish(0);
   } else if (warp == TL_HOPPER_MAX_QUEUE) {
     c.mailbox.init(0, 1, max(cluster_size() - 1, 1));

@@ -28,7 +28,7 @@ TL_DEVICE void stage_rows(const tl_hopper_params& p) {
       const float weight = step.kind == TL_STEP_STAGED_ADD ? float(step.a) : 1.f;
       if (patch.region<Cols>(0, 0, 1).cols > 0) stage_row<Cols>(patch, step.operand, weight);
     }
-    if (lane_id() == 0) barrier_arrive(queue.place().of(control().rows_full));
+    barrier_arrive(queue.place().of(control().rows_full));
   }
 }
 
