@@ -13,40 +13,45 @@ TL_DEVICE int scale_offset(const tl_stage_scales& s, const tl_tile& tile, int li
          tile.k_begin / uint32_t(TL_STAGE_K) * s.stage;
 }
 
-// The scales of a lane's rows, and last of one pass. The four lanes that share rows fetch those of four stages, one
-// each, so they need no shared memory and few loads. Lanes 4 to 7 hold the second pass's.
+// The scales of a lane's rows, and then of each pass. Every lane loads its own, a stage ahead: beside wgmmas a shuffle
+// or a load from shared memory takes longer than a loop has to spare.
 template <int Strips, int Width, bool WithB = true>
 class StageScales {
  public:
   static constexpr int kPasses = (Width + kPassCols - 1) / kPassCols, kRows = 2 * Strips;
 
-  // Starts to fetch. B's scales are left out unless `WithB`.
-  TL_DEVICE StageScales(const tl_hopper_params& p, const tl_tile& tile, int first_row, int stages)
-      : p(p), last(stages - 1) {
+  // Starts to fetch the first stage's. B's scales are left out unless `WithB`.
+  TL_DEVICE StageScales(const tl_hopper_params& p, const tl_tile& tile, int first_row) : p(p) {
     const tl_product& gemm = p.common.gemm;
-    const int lane = lane_id(), top = tile.row + first_row + warp_id() % 4 * 16 + lane / 4;
+    const int top = tile.row + first_row + warp_id() % 4 * 16 + lane_id() / 4;
     await_previous_kernel();
 #pragma unroll
     for (int i = 0; i < kRows; i++) {
       const int row = min(top + i / 2 * 64 + i % 2 * 8, tile.row_end - 1);
       offsets[i] = scale_offset(p.scales[0], tile, gemm.gather ? gemm.gather[row] : row);
     }
-    offsets[kRows] =
-        scale_offset(p.scales[1], tile, min(tile.origin + lane / 4 % kPasses * kPassCols, gemm.schedule.n - 1));
+#pragma unroll
+    for (int pass = 0; pass < kPasses; pass++) {
+      const int col = min(tile.origin + pass * kPassCols, gemm.schedule.n - 1);
+      offsets[kRows + pass] = in_uniform_register(scale_offset(p.scales[1], tile, col));
+    }
     fetch(0);
   }
 
-  // Called at every fourth stage.
-  TL_DEVICE void move_on(int stage) {
+  // The loads are volatile, or the compiler would put them off until their values are needed.
+  TL_DEVICE void fetch(int stage) {
 #pragma unroll
-    for (int i = 0; i < 2 * kPasses; i++) held[i] = fetched[i % 2] * of_pass(i / 2);
-    scheduling_fence();  // so that the loads can go straight to the registers that this has freed
-    fetch(stage + 4);
+    for (int i = 0; i < kRows + WithB * kPasses; i++) {
+      const tl_stage_scales& s = p.scales[i >= kRows];
+      asm volatile("ld.global.f32 %0, [%1];"
+                   : "=f"(fetched[i])
+                   : "l"(s.data + (offsets[i] + stage * s.stage))
+                   : "memory");
+    }
   }
 
-  // `half` picks one of the lane's two rows.
-  TL_DEVICE float factor(int stage, int pass, int half) const {
-    return __shfl_sync(kAllLanes, held[2 * pass + half], stage, 4);
+  TL_DEVICE float factor(int pass, int row) const {
+    return WithB ? fetched[row] * fetched[kRows + pass] : fetched[row];
   }
 
   // For scales that are the same at every stage.
@@ -54,36 +59,17 @@ class StageScales {
 #pragma unroll
     for (int i = 0; i < kPasses * kRows; i++) {
       const int pass = i / kRows, row = i % kRows;
-      const float factor = fetched[row] * of_pass(pass);
+      const float by = factor(pass, row);
       float* x = acc.x[row / 2] + pass * kPassCols / 2 + row % 2 * 2;
 #pragma unroll
-      for (int j = 0; j < Width / kPasses / 2; j += 4) x[j] *= factor, x[j + 1] *= factor;
+      for (int j = 0; j < Width / kPasses / 2; j += 4) x[j] *= by, x[j + 1] *= by;
     }
   }
 
  private:
   const tl_hopper_params& p;
-  const int last;
-  int offsets[kRows + 1];
-  float fetched[kRows + 1], held[2 * kPasses];
-
-  TL_DEVICE float of_pass(int pass) const {
-    return kPasses == 1 ? fetched[kRows] : __shfl_sync(kAllLanes, fetched[kRows], 4 * pass + lane_id() % 4);
-  }
-
-  // The loads are volatile, or the compiler would put them off until their values are needed.
-  TL_DEVICE void fetch(int first) {
-    const int stage = min(first + int(lane_id() % 4), last);
-    fetched[kRows] = 1.f;
-#pragma unroll
-    for (int i = 0; i < kRows + WithB; i++) {
-      const tl_stage_scales& s = p.scales[i == kRows];
-      asm volatile("ld.global.f32 %0, [%1];"
-                   : "=f"(fetched[i])
-                   : "l"(s.data + (offsets[i] + stage * s.stage))
-                   : "memory");
-    }
-  }
+  int offsets[kRows + kPasses];
+  float fetched[kRows + kPasses];
 };
 
 // `Types` has a bit for each operand that is e5m2.
@@ -114,45 +100,42 @@ TL_DEVICE void add_scaled(float* total, Accumulators<1, Cols>& part, const float
   }
 }
 
-// The loop is entered with a stage's first pass under way, so that its scales are looked up meanwhile.
+// All that can be is done while a pass runs, so that only the multiply-adds lie between two.
 template <int Width, int Types, bool ByColumns, class Acc>
 TL_DEVICE void scaling_loop(const tl_hopper_params& p, Acc& total, StageReader& from, const tl_tile& tile, int stages,
                             int first_row, Turn<2> turn) {
   using Scales = StageScales<1, Width, !ByColumns>;
   constexpr int kPasses = Scales::kPasses, kCols = Width / kPasses;
-  Scales scales(p, tile, first_row, stages);
+  Scales scales(p, tile, first_row);
   const float* columns = p.scales[1].data + scale_offset(p.scales[1], tile, tile.origin + lane_id() % 4 * 2);
-  Accumulators<1, kCols> part;
   const auto wait_for_stage = [&] {
     wait_to_multiply(from.place);
     if (p.gathers) async_proxy_fence();
   };
-  uint32_t slot_offset = from.place.slot * (p.stage_bytes >> 4);
-  const auto multiply = [&](int pass) { multiply_pass<kCols, Types>(part, from, slot_offset, pass); };
-  // All that can be is done while a pass runs, so that only the multiply-adds lie between two. False after the last.
-  const auto finish_stage = [&](int stage) {
-    const int slot = from.place.slot;
-#pragma unroll
-    for (int pass = 0; pass < kPasses; pass++) {
-      if (pass > 0) multiply(pass);
-      const float factors[] = {scales.factor(stage, pass, 0), scales.factor(stage, pass, 1)};
-      if (pass == kPasses - 1) from.place.advance(p.stages), slot_offset = from.place.slot * (p.stage_bytes >> 4);
-      if (pass == kPasses - 1 && stage + 1 < stages) wait_for_stage();
-      scheduling_fence();
-      add_scaled<ByColumns>(total.x[0] + pass * kCols / 2, part, factors, columns);
-    }
-    from.release(slot), columns += p.scales[1].stage;
-    return stage + 1 < stages;
-  };
-  wait_for_stage();
+  Accumulators<1, kCols> part;
   part.each(claim_register);
-  multiply(0);
   total.each([](float& x) { x = 0.f; });
+  wait_for_stage();
+  int stage = 0;
 #pragma unroll 1
-  for (int stage = 0;; multiply(0)) {
-    if (stage % 4 == 0) scales.move_on(stage);
-    if (!finish_stage(stage++)) break;
-  }
+  do {
+    const int slot = from.place.slot, slot_offset = slot * (p.stage_bytes >> 4);
+    multiply_pass<kCols, Types>(part, from, slot_offset, 0);
+    float factors[kPasses][2];
+#pragma unroll
+    for (int i = 0; i < 2 * kPasses; i++) pin_register(factors[i / 2][i % 2] = scales.factor(i / 2, i % 2));
+    stage++;
+    scales.fetch(min(stage, stages - 1));
+    scheduling_fence();
+    if constexpr (kPasses == 2) {
+      add_scaled<ByColumns>(total.x[0], part, factors[0], columns);
+      multiply_pass<kCols, Types>(part, from, slot_offset, 1);
+    }
+    from.place.advance(p.stages);
+    if (stage < stages) wait_for_stage();
+    add_scaled<ByColumns>(total.x[0] + (kPasses - 1) * kCols / 2, part, factors[kPasses - 1], columns);
+    from.release(slot), columns += p.scales[1].stage;
+  } while (stage < stages);
   turn.pass();
   // This multiplies by 1. ptxas would otherwise hold the totals where the other loops' wgmmas want theirs, and spill.
   if constexpr (kPasses > 1) total.each([one = float(p.slots_a_stage)](float& x) { x *= one; });

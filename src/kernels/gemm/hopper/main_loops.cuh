@@ -165,7 +165,7 @@ TL_DEVICE void multiply(const tl_hopper_params& p, Acc& acc, const tl_tile& tile
                     !selected(TL_TILE_WIDTHS, narrower.value)) {
         __builtin_unreachable();
       } else if constexpr (kMath == TL_MATH_FP8_FAST) {
-        FinalScales{p, tile, first_row, 1};  // only to bring them into L1
+        FinalScales{p, tile, first_row};  // only to bring them into L1
         main_loop<kWidth, TL_E4M3, 0>(p, acc, from, stages, turn);
       } else if constexpr (kMath >= TL_MATH_FP8) {
         scaling_loop<kWidth, kOrders, kMath == TL_MATH_FP8_BY_COLUMNS>(p, acc, from, tile, stages, first_row, turn);
@@ -180,7 +180,7 @@ TL_DEVICE void multiply(const tl_hopper_params& p, Acc& acc, const tl_tile& tile
   });
   acc.each(pin_register);
   if constexpr (has_loop<Acc>(TL_MATH_FP8_FAST, 0, Acc::kCols) && selected(TL_FORMS, 4 * TL_MATH_FP8_FAST)) {
-    if (__builtin_expect(p.form == 4 * TL_MATH_FP8_FAST, 0)) FinalScales{p, tile, first_row, 1}.apply_to(acc);
+    if (__builtin_expect(p.form == 4 * TL_MATH_FP8_FAST, 0)) FinalScales{p, tile, first_row}.apply_to(acc);
   }
   place = from.place;
 }
