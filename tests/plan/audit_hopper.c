@@ -92,8 +92,9 @@ static void audit_fp8(const audit* a, int held, int width) {
   const tl_stage_scales* of_b = &p->scales[1];
   const int math = p->form / 4, types = p->form % 4;
   CHECK(!gemm->a.mn_major && !gemm->b.mn_major && gemm->dtype == TL_BF16 && held <= 256);
-  CHECK(math == TL_MATH_FP8_FAST ? !types && !p->scales[0].stage && !of_b->stage
-                                 : s->tile_m == (p->pingpong ? 64 : 128));
+  CHECK(math < TL_MATH_FP8_FAST || (!types && !p->scales[0].stage && !of_b->stage));
+  CHECK(math == TL_MATH_FP8_FAST || s->tile_m == (p->pingpong ? 64 : 128));
+  CHECK(math != TL_MATH_FP8_STEADY || held == 256);
   CHECK(math != TL_MATH_FP8 || (held == 64 ? !types && width < 64 : held == 128 || types % 2 == 0));
   CHECK(math == TL_MATH_FP8_BY_COLUMNS ? held == 128 && of_b->line == 1
                                        : !of_b->line || (of_b->shift && 256 % s->tile_n == 0));

@@ -16,10 +16,11 @@ int tl_scaling_of(const tl_problem* p, int operand) {
                                                                  : TL_SCALED_BY_LINE);
 }
 
+static bool is_steady(const int8_t scalings[2]) { return !((scalings[0] | scalings[1]) & TL_SCALED_ALONG_K); }
+
 int tl_fp8_form(const int8_t scalings[2], const bool is_e5m2[2], bool fast) {
-  const bool is_steady = !((scalings[0] | scalings[1]) & TL_SCALED_ALONG_K);
   const tl_math math = scalings[1] == (TL_SCALED_BY_LINE | TL_SCALED_ALONG_K) ? TL_MATH_FP8_BY_COLUMNS
-                       : fast && is_steady && !is_e5m2[0] && !is_e5m2[1]      ? TL_MATH_FP8_FAST
+                       : fast && is_steady(scalings) && !is_e5m2[0] && !is_e5m2[1]      ? TL_MATH_FP8_FAST
                                                                               : TL_MATH_FP8;
   return tl_form_of(math, is_e5m2[0], is_e5m2[1]);
 }
@@ -97,9 +98,12 @@ static int describe_scales(const tl_plan* plan, const tl_problem* p, int operand
   return 0;
 }
 
-int tl_adapt_fp8(tl_plan* plan, tl_problem* p, tl_hopper_params* hopper) {
+int tl_adapt_fp8(tl_plan* plan, tl_problem* p, int tile_n, tl_hopper_params* hopper) {
   const int8_t scalings[] = {(int8_t)tl_scaling_of(p, 0), (int8_t)tl_scaling_of(p, 1)};
   hopper->form = tl_fp8_form(scalings, (bool[]){p->formats[0] == TL_E5M2, p->formats[1] == TL_E5M2}, p->fast);
+  // Scaling at the end rounds differently, and whether a tile is wide depends on the batch.
+  if (hopper->form == 4 * TL_MATH_FP8 && is_steady(scalings) && tile_n > 128 && !p->batch_invariant)
+    hopper->form = 4 * TL_MATH_FP8_STEADY;
   if (scalings[1] == TL_SCALED_BY_LINE) scale_in_chain(p);
   if (hopper->form / 4 == TL_MATH_FP8_BY_COLUMNS) TL_TRY(line_up_columns(plan, p));
   for (int i = 0; i < 2; i++) TL_TRY(describe_scales(plan, p, i, &hopper->scales[i]));

@@ -20,7 +20,7 @@ int tl_fp8_form_of(const tl_gemm_traits* t, const tl_gemm_config* c);
 const char* tl_broken_fp8_rule(const tl_gemm_traits* t, const tl_gemm_config* c);
 
 // Makes it the product of pairs that the Hopper kernels take, and gives them its form and its scales.
-int tl_adapt_fp8(tl_plan* plan, tl_problem* p, tl_hopper_params* hopper);
+int tl_adapt_fp8(tl_plan* plan, tl_problem* p, int tile_n, tl_hopper_params* hopper);
 
 // Whether the kernel can run the chain's quantize step itself.
 bool tl_quantizes_in_kernel(const tl_gemm_traits* t, const tl_gemm_config* c, int splits);

@@ -92,7 +92,7 @@ static int multiply(tl_plan* plan, tl_problem* p, tl_backend backend, const tl_g
   tl_hopper_params hopper = {0};  // the portable kernel takes only what they have in common
   tl_product* product = &hopper.common.gemm;
   const tl_work_list* list = NULL;
-  if (tl_is_fp8(p->a.dtype)) TL_TRY(tl_adapt_fp8(plan, p, &hopper));
+  if (tl_is_fp8(p->a.dtype)) TL_TRY(tl_adapt_fp8(plan, p, c->tile_n, &hopper));
   product->dtype = p->a.dtype, product->tf32 = p->tf32, product->counter = plan->places.counters;
   product->gather = p->placed.gather;
   TL_TRY(tl_describe_operands(plan, p, backend, c, product));

@@ -1,4 +1,4 @@
-// The main loop for FP8. Tensor cores keep only 14 bits of its sums, so they sum one stage, which is 128 terms, and
+// The main loops for FP8. Tensor cores keep only 14 bits of its sums, so they sum one stage, which is 128 terms, and
 // ordinary multiply-adds then apply that stage's scales. The other warpgroup multiplies meanwhile.
 #pragma once
 
@@ -13,45 +13,40 @@ TL_DEVICE int scale_offset(const tl_stage_scales& s, const tl_tile& tile, int li
          tile.k_begin / uint32_t(TL_STAGE_K) * s.stage;
 }
 
-// The scales of a lane's rows, and then of each pass. Every lane loads its own, a stage ahead: beside wgmmas a shuffle
-// or a load from shared memory takes longer than a loop has to spare.
+// The scales of a lane's rows, and last of one pass. The four lanes that share rows fetch those of four stages, one
+// each, so they need no shared memory and few loads. Lanes 4 to 7 hold the second pass's.
 template <int Strips, int Width, bool WithB = true>
 class StageScales {
  public:
   static constexpr int kPasses = (Width + kPassCols - 1) / kPassCols, kRows = 2 * Strips;
 
-  // Starts to fetch the first stage's. B's scales are left out unless `WithB`.
-  TL_DEVICE StageScales(const tl_hopper_params& p, const tl_tile& tile, int first_row) : p(p) {
+  // Starts to fetch. B's scales are left out unless `WithB`.
+  TL_DEVICE StageScales(const tl_hopper_params& p, const tl_tile& tile, int first_row, int stages)
+      : p(p), last(stages - 1) {
     const tl_product& gemm = p.common.gemm;
-    const int top = tile.row + first_row + warp_id() % 4 * 16 + lane_id() / 4;
+    const int lane = lane_id(), top = tile.row + first_row + warp_id() % 4 * 16 + lane / 4;
     await_previous_kernel();
 #pragma unroll
     for (int i = 0; i < kRows; i++) {
       const int row = min(top + i / 2 * 64 + i % 2 * 8, tile.row_end - 1);
       offsets[i] = scale_offset(p.scales[0], tile, gemm.gather ? gemm.gather[row] : row);
     }
-#pragma unroll
-    for (int pass = 0; pass < kPasses; pass++) {
-      const int col = min(tile.origin + pass * kPassCols, gemm.schedule.n - 1);
-      offsets[kRows + pass] = in_uniform_register(scale_offset(p.scales[1], tile, col));
-    }
+    offsets[kRows] =
+        scale_offset(p.scales[1], tile, min(tile.origin + lane / 4 % kPasses * kPassCols, gemm.schedule.n - 1));
     fetch(0);
   }
 
-  // The loads are volatile, or the compiler would put them off until their values are needed.
-  TL_DEVICE void fetch(int stage) {
+  // Called at every fourth stage.
+  TL_DEVICE void move_on(int stage) {
 #pragma unroll
-    for (int i = 0; i < kRows + WithB * kPasses; i++) {
-      const tl_stage_scales& s = p.scales[i >= kRows];
-      asm volatile("ld.global.f32 %0, [%1];"
-                   : "=f"(fetched[i])
-                   : "l"(s.data + (offsets[i] + stage * s.stage))
-                   : "memory");
-    }
+    for (int i = 0; i < 2 * kPasses; i++) held[i] = fetched[i % 2] * of_pass(i / 2);
+    scheduling_fence();  // so that the loads can go straight to the registers that this has freed
+    fetch(stage + 4);
   }
 
-  TL_DEVICE float factor(int pass, int row) const {
-    return WithB ? fetched[row] * fetched[kRows + pass] : fetched[row];
+  // `half` picks one of the lane's two rows.
+  TL_DEVICE float factor(int stage, int pass, int half) const {
+    return __shfl_sync(kAllLanes, held[2 * pass + half], stage, 4);
   }
 
   // For scales that are the same at every stage.
@@ -59,17 +54,36 @@ class StageScales {
 #pragma unroll
     for (int i = 0; i < kPasses * kRows; i++) {
       const int pass = i / kRows, row = i % kRows;
-      const float by = factor(pass, row);
+      const float factor = fetched[row] * of_pass(pass);
       float* x = acc.x[row / 2] + pass * kPassCols / 2 + row % 2 * 2;
 #pragma unroll
-      for (int j = 0; j < Width / kPasses / 2; j += 4) x[j] *= by, x[j + 1] *= by;
+      for (int j = 0; j < Width / kPasses / 2; j += 4) x[j] *= factor, x[j + 1] *= factor;
     }
   }
 
  private:
   const tl_hopper_params& p;
-  int offsets[kRows + kPasses];
-  float fetched[kRows + kPasses];
+  const int last;
+  int offsets[kRows + 1];
+  float fetched[kRows + 1], held[2 * kPasses];
+
+  TL_DEVICE float of_pass(int pass) const {
+    return kPasses == 1 ? fetched[kRows] : __shfl_sync(kAllLanes, fetched[kRows], 4 * pass + lane_id() % 4);
+  }
+
+  // The loads are volatile, or the compiler would put them off until their values are needed.
+  TL_DEVICE void fetch(int first) {
+    const int stage = min(first + int(lane_id() % 4), last);
+    fetched[kRows] = 1.f;
+#pragma unroll
+    for (int i = 0; i < kRows + WithB; i++) {
+      const tl_stage_scales& s = p.scales[i == kRows];
+      asm volatile("ld.global.f32 %0, [%1];"
+                   : "=f"(fetched[i])
+                   : "l"(s.data + (offsets[i] + stage * s.stage))
+                   : "memory");
+    }
+  }
 };
 
 // `Types` has a bit for each operand that is e5m2.
@@ -100,43 +114,78 @@ TL_DEVICE void add_scaled(float* total, Accumulators<1, Cols>& part, const float
   }
 }
 
-// All that can be is done while a pass runs, so that only the multiply-adds lie between two.
+TL_DEVICE void wait_for_fp8_stage(const tl_hopper_params& p, const StageReader& from) {
+  wait_to_multiply(from.place);
+  if (p.gathers) async_proxy_fence();
+}
+
+// This multiplies by 1. ptxas would otherwise hold the totals where the other loops' wgmmas want theirs, and spill.
+template <class Acc>
+TL_DEVICE void free_totals(const tl_hopper_params& p, Acc& total) {
+  total.each([one = float(p.slots_a_stage)](float& x) { x *= one; });
+}
+
+// The loop is entered with a stage's first pass under way, so that its scales are looked up meanwhile.
 template <int Width, int Types, bool ByColumns, class Acc>
 TL_DEVICE void scaling_loop(const tl_hopper_params& p, Acc& total, StageReader& from, const tl_tile& tile, int stages,
                             int first_row, Turn<2> turn) {
   using Scales = StageScales<1, Width, !ByColumns>;
   constexpr int kPasses = Scales::kPasses, kCols = Width / kPasses;
-  Scales scales(p, tile, first_row);
+  Scales scales(p, tile, first_row, stages);
   const float* columns = p.scales[1].data + scale_offset(p.scales[1], tile, tile.origin + lane_id() % 4 * 2);
-  const auto wait_for_stage = [&] {
-    wait_to_multiply(from.place);
-    if (p.gathers) async_proxy_fence();
-  };
   Accumulators<1, kCols> part;
+  uint32_t slot_offset = from.place.slot * (p.stage_bytes >> 4);
+  const auto multiply = [&](int pass) { multiply_pass<kCols, Types>(part, from, slot_offset, pass); };
+  // All that can be is done while a pass runs, so that only the multiply-adds lie between two. False after the last.
+  const auto finish_stage = [&](int stage) {
+    const int slot = from.place.slot;
+#pragma unroll
+    for (int pass = 0; pass < kPasses; pass++) {
+      if (pass > 0) multiply(pass);
+      const float factors[] = {scales.factor(stage, pass, 0), scales.factor(stage, pass, 1)};
+      if (pass == kPasses - 1) from.place.advance(p.stages), slot_offset = from.place.slot * (p.stage_bytes >> 4);
+      if (pass == kPasses - 1 && stage + 1 < stages) wait_for_fp8_stage(p, from);
+      scheduling_fence();
+      add_scaled<ByColumns>(total.x[0] + pass * kCols / 2, part, factors, columns);
+    }
+    from.release(slot), columns += p.scales[1].stage;
+    return stage + 1 < stages;
+  };
+  wait_for_fp8_stage(p, from);
+  part.each(claim_register);
+  multiply(0);
+  total.each([](float& x) { x = 0.f; });
+#pragma unroll 1
+  for (int stage = 0;; multiply(0)) {
+    if (stage % 4 == 0) scales.move_on(stage);
+    if (!finish_stage(stage++)) break;
+  }
+  turn.pass();
+  if constexpr (kPasses > 1) free_totals(p, total);
+}
+
+// Scales that hold for all of K can wait for the end. Plain additions are 5% faster, on a card that is short of power.
+template <class Acc>
+TL_DEVICE void adding_loop(const tl_hopper_params& p, Acc& total, StageReader& from, int stages, Turn<2> turn) {
+  Accumulators<1, kPassCols> part;
+  const auto wait_for_pass = [&] { wgmma_wait<0>(), part.each(pin_register); };
+  const auto add = [&](int pass) {
+#pragma unroll
+    for (int i = 0; i < kPassCols / 2; i++) pin_register(total.x[0][pass * kPassCols / 2 + i] += part.x[0][i]);
+  };
   part.each(claim_register);
   total.each([](float& x) { x = 0.f; });
-  wait_for_stage();
-  int stage = 0;
+  wait_for_fp8_stage(p, from);
 #pragma unroll 1
   do {
     const int slot = from.place.slot, slot_offset = slot * (p.stage_bytes >> 4);
-    multiply_pass<kCols, Types>(part, from, slot_offset, 0);
-    float factors[kPasses][2];
-#pragma unroll
-    for (int i = 0; i < 2 * kPasses; i++) pin_register(factors[i / 2][i % 2] = scales.factor(i / 2, i % 2));
-    stage++;
-    scales.fetch(min(stage, stages - 1));
-    scheduling_fence();
-    if constexpr (kPasses == 2) {
-      add_scaled<ByColumns>(total.x[0], part, factors[0], columns);
-      multiply_pass<kCols, Types>(part, from, slot_offset, 1);
-    }
+    multiply_pass<kPassCols, 0>(part, from, slot_offset, 0);
+    wait_for_pass(), add(0);
+    multiply_pass<kPassCols, 0>(part, from, slot_offset, 1);
     from.place.advance(p.stages);
-    if (stage < stages) wait_for_stage();
-    add_scaled<ByColumns>(total.x[0] + (kPasses - 1) * kCols / 2, part, factors[kPasses - 1], columns);
-    from.release(slot), columns += p.scales[1].stage;
-  } while (stage < stages);
+    if (--stages > 0) wait_for_fp8_stage(p, from);
+    wait_for_pass(), from.release(slot), add(1);
+  } while (stages > 0);
   turn.pass();
-  // This multiplies by 1. ptxas would otherwise hold the totals where the other loops' wgmmas want theirs, and spill.
-  if constexpr (kPasses > 1) total.each([one = float(p.slots_a_stage)](float& x) { x *= one; });
+  free_totals(p, total);
 }
