@@ -94,15 +94,6 @@ each("scores may leap at any step of a long row, and lie on either side of a sof
   end
 end)
 
-each("with batch_invariant, a row near a soft cap does not change its neighbours' bits", function()
-  local keys = T.device() == "cpu" and 40 or 700
-  local q, k, v = T.randn { 1, 1, 2, 64 }, T.randn { 1, 1, keys, 64 }, T.randn { 1, 1, keys, 64 }
-  local o = { score = T.chain():mul(1 / 10):tanh():mul(10), batch_invariant = true }
-  local _, calm = T.attention(q, k, v, o)
-  local _, beside_large = T.attention(q * rows { 1, 64 }, k, v, o)
-  test.equal(beside_large:get(0, 0, 0), calm:get(0, 0, 0))
-end)
-
 each("a sink counts once, however the keys are split", function(backend)
   local q, k, v = zeros(1), zeros(1024), zeros(1024) + 4
   local mask = T.full({ 1024 }, -INF)

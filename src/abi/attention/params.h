@@ -53,7 +53,6 @@ typedef struct {
   tl_scoring scoring;
   float before, factor;  // the softmax is of 2^(factor score)
   float cap_slope;       // of capped scores, at 0
-  bool batch_invariant;  // how a row is worked out may not depend on its neighbours
   tl_program score;      // its rows are own, and its columns other
 } tl_attention_params;
 

@@ -59,7 +59,7 @@ typedef enum {
   TL_MATH_FP8,             // each stage's sums are scaled and added up in f32. Runs of 128 columns share B's scales
   TL_MATH_FP8_BY_COLUMNS,  // the same, with scales for each column, which lie side by side
   TL_MATH_FP8_FAST,        // of e4m3, with no scale that changes along K: the tensor cores do all the adding
-  TL_MATH_FP8_STEADY,  // the same operands, in tiles wider than 128: each stage's sums are added up in f32
+  TL_MATH_FP8_STEADY,      // the same operands, in tiles wider than 128: each stage's sums are added up in f32
 } tl_math;
 enum { TL_PLANES = 3 };
 

@@ -161,21 +161,6 @@ TL_DEVICE void cap_scores(const tl_attention_params& p, float* scores, float* gr
   }
 }
 
-// That doubles the work of the special function unit, which is busy already. But scores are seldom near their cap, and
-// up to kNear of it a polynomial is as accurate: it is within 1.5e-4 of tanh, relatively.
-template <int N>
-TL_DEVICE void cap_likely_scores(const tl_attention_params& p, Accumulators<1, N>& scores) {
-  constexpr float kNear = 0.7f;
-  float most[4] = {};
-#pragma unroll
-  for (int i = 0; i < N / 2; i++) most[i % 4] = fmaxf(most[i % 4], fabsf(scores.x[0][i] *= p.before));
-  if (__all_sync(kAllLanes, !p.batch_invariant && fmaxf(fmaxf(most[0], most[1]), fmaxf(most[2], most[3])) <= kNear)) {
-    scores.each([](float& x) { x *= fmaf(fmaf(x * x, 0.10110364f, -0.32778992f), x * x, 0.99985215f); });
-  } else {
-    scores.each([](float& x) { x = coarse_tanh(x); });
-  }
-}
-
 // `CapDtype` is the operands' for a kernel that has a soft cap of its own, and otherwise -1.
 template <int CapDtype, bool Backward, int N>
 TL_DEVICE void make_scores(const Strip& strip, const Step& step, Accumulators<1, N>& scores,

@@ -68,7 +68,7 @@ static void describe_scores(errand* e) {
   tl_attention_params* p = &e->params;
   double before = 0, after = 0;
   tl_resolve_scores(e->call, &p->score, e->maps);
-  p->scale = (float)a->scale, p->batch_invariant = e->call->batch_invariant;
+  p->scale = (float)a->scale;
   if (a->step_count == 0 && a->scale > 0 && a->scale < 0x1p126) {
     p->scoring = TL_SCORES_PLAIN, p->factor = (float)(a->scale * LOG2_E);
   } else if (e->backend == TL_HOPPER && tl_is_soft_cap(e->call, &before, &after)) {

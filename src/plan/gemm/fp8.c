@@ -19,9 +19,9 @@ int tl_scaling_of(const tl_problem* p, int operand) {
 static bool is_steady(const int8_t scalings[2]) { return !((scalings[0] | scalings[1]) & TL_SCALED_ALONG_K); }
 
 int tl_fp8_form(const int8_t scalings[2], const bool is_e5m2[2], bool fast) {
-  const tl_math math = scalings[1] == (TL_SCALED_BY_LINE | TL_SCALED_ALONG_K) ? TL_MATH_FP8_BY_COLUMNS
-                       : fast && is_steady(scalings) && !is_e5m2[0] && !is_e5m2[1]      ? TL_MATH_FP8_FAST
-                                                                              : TL_MATH_FP8;
+  const tl_math math = scalings[1] == (TL_SCALED_BY_LINE | TL_SCALED_ALONG_K)      ? TL_MATH_FP8_BY_COLUMNS
+                       : fast && is_steady(scalings) && !is_e5m2[0] && !is_e5m2[1] ? TL_MATH_FP8_FAST
+                                                                                   : TL_MATH_FP8;
   return tl_form_of(math, is_e5m2[0], is_e5m2[1]);
 }
 

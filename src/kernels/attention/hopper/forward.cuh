@@ -62,15 +62,15 @@ class MainLoop {
   // fall into step, and want the special functions at the same time. Without the fence ptxas would put off the passing.
   template <bool Capped>
   TL_DEVICE bool inner_round() {
-    constexpr bool kHoldsTurn = S::kWidth0 < 128;
+    constexpr bool kHoldsTurn = S::kWidth0 < 128 || Capped;
     multiply(true);
     if constexpr (!kHoldsTurn) turn.pass();
     stream.read_flags();
     const bool has_come = stream.has_next_come();
     wait_for_scores();
-    if constexpr (Capped) cap_likely_scores(p, scores);
     wait_for_sums(true);
     if constexpr (kHoldsTurn) turn.pass(), scheduling_fence(), scores.each(pin_register);
+    if constexpr (Capped) cap_scores<S::kDtype, false, S::kOthers>(p, scores.x[0], nullptr);
     weigh();
     return has_come & !softmax.was_too_hopeful();
   }
