@@ -10,6 +10,13 @@ static inline tl_launch tl_glue_launch(const char* module, const char* kernel, i
   return (tl_launch){module, kernel, .grid = tl_pieces(threads, TL_GLUE_THREADS), .block = TL_GLUE_THREADS};
 }
 
+// For a glue kernel that waits for the one before it.
+static inline tl_launch tl_early_launch(const char* module, const char* kernel, int64_t threads) {
+  tl_launch launch = tl_glue_launch(module, kernel, threads);
+  launch.early = true;
+  return launch;
+}
+
 // Whether f32 arithmetic serves every operand.
 static inline bool tl_walk_fits_f32(const tl_walk* walk) {
   for (int i = 0; i < TL_WALK_OPERANDS; i++) {

@@ -29,7 +29,7 @@ static int copy_rows(tl_plan* plan, const tl_walk* walk) {
     return TL_PLAN_KERNEL(plan, tl_glue_launch("glue/copy", "copy_flat", threads), &flat);
   }
   const tl_row_copy rows = {*walk, size, chunks_per_row, chunks};
-  return TL_PLAN_KERNEL(plan, tl_glue_launch("glue/copy", "copy_rows", threads), &rows);
+  return TL_PLAN_KERNEL(plan, tl_early_launch("glue/copy", "copy_rows", threads), &rows);
 }
 
 // The slower axis along which the source is contiguous, or 0 if the transposing kernels do not apply.

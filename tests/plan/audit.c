@@ -52,7 +52,7 @@ static struct {
     {"reference/routing:rope", audit_rope},
     {"glue/copy:copy_flat", audit_flat_copy},
     {"glue/copy:fill_flat", audit_flat_fill},
-    {"glue/copy:copy_rows", audit_row_copy},
+    {"glue/copy:copy_rows", audit_row_copy, .waits = true},
     {"glue/copy:copy_transposed", audit_transpose},
     {"glue/copy_blocks:", audit_copy_blocks},
     {"glue/arithmetic:pointwise", audit_pointwise},

@@ -41,4 +41,14 @@ TL_DEVICE void store_chunk(char* address, uint4 chunk, int from, int to) {
   }
 }
 
-TL_DEVICE int within_chunk(int64_t bytes) { return bytes < 0 ? 0 : bytes < TL_COPY_CHUNK ? bytes : TL_COPY_CHUNK; }
+// The bytes [from, to) that a chunk has of a run, which begins and ends so many bytes after the chunk starts. Each is
+// held on one side only: for sm_90, ptxas 13.0 fuses a clamp to [0, 16] with a test for 16, and gets the test
+// backwards.
+template <class Integer>
+TL_DEVICE int chunk_from(Integer begin) {
+  return max(begin, Integer{0});
+}
+template <class Integer>
+TL_DEVICE int chunk_to(Integer end) {
+  return min(end, Integer{TL_COPY_CHUNK});
+}

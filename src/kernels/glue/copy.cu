@@ -23,8 +23,8 @@ struct RowChunk {
     char* row_start = static_cast<char*>(copy.walk.operands[0].data) + at.of[0] * copy.element_bytes;
     const int64_t start = (chunk - row * copy.chunks_per_row) * CHUNK - reinterpret_cast<uint64_t>(row_start) % CHUNK;
     destination = row_start + start;
-    from = within_chunk(-start);
-    to = chunk < copy.chunks ? within_chunk(copy.walk.shape[0] * copy.element_bytes - start) : 0;
+    from = chunk_from(-start);
+    to = chunk < copy.chunks ? chunk_to(copy.walk.shape[0] * copy.element_bytes - start) : 0;
     source.load(static_cast<const char*>(copy.walk.operands[1].data) + at.of[1] * copy.element_bytes + start, from, to);
   }
 };
@@ -60,7 +60,7 @@ struct Transpose {
     Straddle chunks[TURNS];
 #pragma unroll
     for (int turn = 0; turn < TURNS; turn++) {
-      const int bytes = line(turn) < extent0 ? within_chunk((extent1 - column()) * SIZE) : 0;
+      const int bytes = line(turn) < extent0 ? chunk_to((extent1 - column()) * SIZE) : 0;
       chunks[turn].load(reinterpret_cast<const char*>(source + line(turn) * source_stride + column()), 0, bytes);
     }
 #pragma unroll
@@ -78,7 +78,7 @@ struct Transpose {
 #pragma unroll
       for (int i = 0; i < PER_CHUNK; i++)
         w[i * SIZE / 4] |= uint32_t{tile[column() + i][line(turn)]} << i * SIZE % 4 * 8;
-      const int bytes = line(turn) < extent1 ? within_chunk((extent0 - column()) * SIZE) : 0;
+      const int bytes = line(turn) < extent1 ? chunk_to((extent0 - column()) * SIZE) : 0;
       char* address = reinterpret_cast<char*>(destination + line(turn) * destination_stride + column());
       store_chunk(address, {w[0], w[1], w[2], w[3]}, 0, bytes);
     }
@@ -114,7 +114,7 @@ TL_GLUE_KERNEL copy_flat(const tl_flat_copy copy) {
 #pragma unroll
   for (int turn = 0; turn < AT_ONCE; turn++) {
     const int64_t start = chunk_number(turn) * CHUNK;
-    if (start < copy.bytes) store_chunk(copy.to + start, chunks[turn], 0, within_chunk(copy.bytes - start));
+    if (start < copy.bytes) store_chunk(copy.to + start, chunks[turn], 0, chunk_to(copy.bytes - start));
   }
 }
 
@@ -123,12 +123,13 @@ TL_GLUE_KERNEL fill_flat(const tl_flat_fill fill) {
 #pragma unroll
   for (int turn = 0; turn < AT_ONCE; turn++) {
     const int64_t start = chunk_number(turn) * CHUNK;
-    if (start < fill.bytes) store_chunk(fill.to + start, {low, high, low, high}, 0, within_chunk(fill.bytes - start));
+    if (start < fill.bytes) store_chunk(fill.to + start, {low, high, low, high}, 0, chunk_to(fill.bytes - start));
   }
 }
 
 TL_GLUE_KERNEL copy_rows(const __grid_constant__ tl_row_copy copy) {
   RowChunk chunks[AT_ONCE];
+  wait_for_previous_kernel();
 #pragma unroll
   for (int turn = 0; turn < AT_ONCE; turn++) chunks[turn].load(copy, chunk_number(turn));
 #pragma unroll

@@ -32,10 +32,8 @@ struct Chunk {
         begin(max(-start, int64_t{0})),
         end(min(params.problem.row.shape[0] * size - start, int64_t{1} << 30)) {}
 
-  // It has only its bytes [from, to). Each is held on one side only: for sm_90, ptxas 13.0 fuses a clamp to [0, 16]
-  // with a test for 16, and gets the test backwards.
-  TL_DEVICE int from(int later = 0) const { return max(begin - later, 0); }
-  TL_DEVICE int to(int later = 0) const { return min(end - later, TL_COPY_CHUNK); }
+  TL_DEVICE int from(int later = 0) const { return chunk_from(begin - later); }
+  TL_DEVICE int to(int later = 0) const { return chunk_to(end - later); }
 };
 
 // A thread spends half its life waiting for its position, so it takes many to keep memory busy. Where all chunks are

@@ -10,10 +10,3 @@ int tl_plan_bounded(tl_plan* plan, const tl_call* call, const tl_bound_positions
 
 // Sets *sorted to a temporary that will hold their entries in order.
 int tl_plan_sort(tl_plan* plan, const tl_bounded_positions* positions, bool reference, const uint64_t** sorted);
-
-// For a glue kernel that waits for the one before it.
-static inline tl_launch tl_early_launch(const char* module, const char* kernel, int64_t threads) {
-  tl_launch launch = tl_glue_launch(module, kernel, threads);
-  launch.early = true;
-  return launch;
-}
