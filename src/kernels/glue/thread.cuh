@@ -6,4 +6,4 @@
 
 #define TL_GLUE_KERNEL extern "C" __global__ __launch_bounds__(TL_GLUE_THREADS) void
 
-static TL_DEVICE int64_t thread_number() { return int64_t{blockIdx.x} * TL_GLUE_THREADS + threadIdx.x; }
+static TL_DEVICE int64_t thread_number() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }

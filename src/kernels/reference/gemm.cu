@@ -1,13 +1,11 @@
 // The float64 reference of products and chains, on the GPU.
-#include "kernels/ptx/common.cuh"
+#include "kernels/glue/thread.cuh"
 #include "reference/chain.h"
 #include "reference/fold.h"
 #include "reference/fp8_product.h"
 #include "reference/product.h"
 
 #define TL_REFERENCE_KERNEL extern "C" __global__ __launch_bounds__(TL_REFERENCE_THREADS) void
-
-static TL_DEVICE int64_t thread_number() { return int64_t{blockIdx.x} * TL_REFERENCE_THREADS + threadIdx.x; }
 
 // The top of the column that this lane takes in its warp's patch.
 static TL_DEVICE tl_place column_top(const tl_running& r) {

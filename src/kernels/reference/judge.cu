@@ -1,13 +1,14 @@
 // The checker's passes on the GPU: strided loops around the element functions that the host also uses.
 #include "reference/judge.h"
 
-static __device__ int64_t first_index() { return (int64_t)blockIdx.x * TL_JUDGE_THREADS + threadIdx.x; }
+#include "kernels/glue/thread.cuh"
+
 static __device__ int64_t index_step() { return (int64_t)gridDim.x * TL_JUDGE_THREADS; }
 
 // Each block leaves one finding, and the host merges them.
 extern "C" __global__ void __launch_bounds__(TL_JUDGE_THREADS) judge(const __grid_constant__ tl_judge_params p) {
   tl_finding worst = tl_no_finding();
-  for (int64_t i = first_index(); i < p.count; i += index_step()) {
+  for (int64_t i = thread_number(); i < p.count; i += index_step()) {
     const tl_finding finding = tl_judge_element(&p.comparison, i);
     tl_merge_finding(&worst, &finding);
   }
@@ -21,13 +22,13 @@ extern "C" __global__ void __launch_bounds__(TL_JUDGE_THREADS) judge(const __gri
 }
 
 extern "C" __global__ void __launch_bounds__(TL_JUDGE_THREADS) move(const __grid_constant__ tl_pass_params p) {
-  for (int64_t i = first_index(); i < p.walk.count; i += index_step()) tl_move_element(&p, i);
+  for (int64_t i = thread_number(); i < p.walk.count; i += index_step()) tl_move_element(&p, i);
 }
 
 extern "C" __global__ void __launch_bounds__(TL_JUDGE_THREADS) square(const __grid_constant__ tl_pass_params p) {
-  for (int64_t i = first_index(); i < p.walk.count; i += index_step()) tl_square_element(&p, i);
+  for (int64_t i = thread_number(); i < p.walk.count; i += index_step()) tl_square_element(&p, i);
 }
 
 extern "C" __global__ void __launch_bounds__(TL_JUDGE_THREADS) halve(const __grid_constant__ tl_pass_params p) {
-  for (int64_t i = first_index(); i < p.walk.count; i += index_step()) tl_halve_element(&p, i);
+  for (int64_t i = thread_number(); i < p.walk.count; i += index_step()) tl_halve_element(&p, i);
 }

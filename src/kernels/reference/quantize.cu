@@ -1,7 +1,7 @@
 // The float64 reference of quantize and dequantize, on the GPU.
 #include "reference/quantize.h"
 
-static __device__ int64_t thread_number() { return int64_t{blockIdx.x} * TL_REFERENCE_THREADS + threadIdx.x; }
+#include "kernels/glue/thread.cuh"
 
 extern "C" __global__ __launch_bounds__(TL_REFERENCE_THREADS) void quantize_f64(
     const __grid_constant__ tl_quantize_reference r) {
