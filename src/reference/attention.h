@@ -215,12 +215,14 @@ TL_SHARED double tl_total_weight(const tl_team* t, int row) {
 
 TL_SHARED void tl_store_sums(const tl_team* t, int width, double scale) {
   const tl_matrix* result = &t->p->result;
+  for (int row = t->lane; row < t->count; row += t->lanes) t->memory->totals[row] = tl_total_weight(t, row);
+  tl_team_meets();
   for (int col = t->lane; col < width; col += t->lanes) {
     for (int row = 0; row < t->count; row++) {
       const tl_expected sum = t->memory->sums[col][row];
       const double slack = isnan(sum.slack) && !isnan(sum.value) ? INFINITY : sum.slack * fabs(scale);
       tl_put(result->data, result->dtype, tl_place_offset(result, tl_own_place(t, row, col)),
-             sum.value * scale / tl_total_weight(t, row), slack);
+             sum.value * scale / t->memory->totals[row], slack);
     }
   }
 }
