@@ -25,15 +25,24 @@ typedef struct {
   float eps, share;  // one over the columns
 } tl_norm_params;
 
+// How blocks keep abreast.
+typedef struct {
+  uint32_t* started;  // counts the steps of all blocks; NULL if they run free
+  int32_t steps;      // of all blocks
+  int32_t lead;       // how far a block may be ahead of the mean, in steps times blocks
+} tl_pace;
+
 // The threads on a row go on to every `teams`-th row after it. One axis numbers the rows, and the vectors that those
 // threads take are aligned in every operand. dy and dx have one dtype; x and the residual have that or f32. The
-// problem's dweight and dbias have a row for each team.
+// problem's dweight and dbias have a row for each team among the first `column_threads` of each block.
 typedef struct {
   tl_norm_problem problem;
   tl_row_cut cut;
   int32_t teams, stages;
-  int32_t stage_planes;  // of dy, x and the residual
+  int32_t stage_planes;    // of dy, x and the residual
+  int32_t column_threads;  // a block's threads that lie this far apart have the same columns; whole warps
   float eps, share;
+  tl_pace pace;
 } tl_norm_backward_params;
 
 // Adds up the rows of one or two (teams, columns) matrices. 2^depth_shift threads share a column.

@@ -27,7 +27,7 @@ typedef struct {
   int32_t capacity;   // the vectors that a thread holds at once
   int32_t planes;     // the slots of 16 bytes that each of those takes
   int32_t round;      // that this launch leaves in `partials`
-  void* partials;     // (rounds, rows, parts, 2) floats, or NULL
+  void* partials;     // (rounds, rows, parts) of what the kernel reduces, or NULL
 } tl_row_cut;
 
 // Where a row starts, in elements.

@@ -35,6 +35,7 @@ static struct {
     {"attention/passes:", audit_query_pass, .waits = true},
     {"reference/attention:", audit_reference_attention},
     {"norm/forward:", audit_norm, .clusters = true, .waits = true},
+    {"norm/plain:", audit_plain_norm, .clusters = true, .waits = true},
     {"norm/backward:sum_columns", audit_column_sums, .waits = true},
     {"norm/backward:", audit_norm_backward, .clusters = true, .waits = true},
     {"cross_entropy:", audit_cross_entropy, .clusters = true, .waits = true},

@@ -82,6 +82,30 @@ void audit_norm(audit* a) {
   if (p->bias.data) audit_term(a, params, &p->bias);
 }
 
+// The kernel loads each slice once, and reads and writes whole vectors without asking.
+void audit_plain_norm(audit* a) {
+  const tl_norm_params* params = a->action->params;
+  const tl_norm_problem* p = &params->problem;
+  const tl_row_cut* cut = &params->cut;
+  const int length = length_of(p->x.dtype);
+  audit_norm(a);
+  CHECK(!p->residual.data && !cut->partials && cut->capacity << cut->lane_shift >= cut->slice_vectors);
+  CHECK(p->out.dtype == p->x.dtype && p->x.column_stride == 1 && p->out.column_stride == 1);
+  CHECK(cut->alignment % length == 0);
+  for (int64_t row = 0; row < p->rows.count; row += row < SAMPLED_ROWS ? 1 : row / 3) {
+    CHECK((first_element(&p->rows, &p->x, row) - first_element(&p->rows, &p->out, row)) % length == 0);
+  }
+}
+
+// The blocks' steps bring the counter back to zero.
+static void audit_pace(const audit* a, const tl_norm_backward_params* params, int rows_a_block) {
+  int64_t steps = 0;
+  for (int64_t first = 0; first < params->teams; first += rows_a_block) {
+    steps += tl_divide_up(params->problem.rows.count - first, params->teams) * params->cut.parts;
+  }
+  CHECK(params->pace.started == a->plan->places.counters && params->pace.steps == steps);
+}
+
 // A thread's vectors are aligned in each of its rows, in every operand.
 static void audit_regular(const tl_norm_backward_params* params, const tl_row_operand* o, int64_t rows) {
   const tl_norm_problem* p = &params->problem;
@@ -98,16 +122,26 @@ void audit_norm_backward(audit* a) {
   const tl_launch* launch = &a->action->launch;
   const tl_dtype dtype = p->dy.dtype;
   const int rows_a_block = launch->block >> cut->lane_shift;
-  const tl_rows teams = {1, {tl_least(params->teams, p->rows.count)}};
+  const int kept = params->column_threads >> cut->lane_shift;
+  const int64_t groups = launch->grid / cut->parts, rows_before_last = params->teams - rows_a_block;
+  const tl_rows teams = {1, {(groups - 1) * kept + tl_least(kept, p->rows.count - rows_before_last)}};
   CHECK(p->centred == (launch->kernel[0] == 'l') && !strstr(launch->kernel, "_by_f32") == (p->x.dtype == dtype));
   CHECK(p->rows.rank == 1 && p->out.dtype == dtype && p->weight.dtype <= TL_F32);
   CHECK(launch->grid == (int64_t)params->teams / rows_a_block * cut->parts &&
         params->teams - rows_a_block < p->rows.count);
   CHECK(cut->slice_vectors * length_of(dtype) <= TL_NORM_OWN_COLUMNS << cut->lane_shift);
   CHECK(params->stage_planes == 1 + audit_companion(&p->x, dtype) + audit_companion(&p->residual, dtype));
-  CHECK(cut->planes == 4 / tl_dtype_size(dtype) + params->stages * params->stage_planes);
+  CHECK(cut->planes == params->stages * params->stage_planes);
+  CHECK(launch->shared ==
+        TL_NORM_OWN_COLUMNS * (params->column_threads * 4 + launch->block * cut->planes * tl_dtype_size(dtype)));
+  CHECK(launch->shared + 2 * STATIC_BYTES <= a->plan->card->shared_bytes);
+  CHECK(kept >= 1 && params->column_threads % 32 == 0 && launch->block % params->column_threads == 0);
+  CHECK(params->column_threads == launch->block || cut->alignment == 1);
   audit_norm_rows(a, p);
   audit_cut(a, &p->rows, cut, &p->out, dtype, TL_NORM_ROUNDS);
+  if (params->pace.started) audit_pace(a, params, rows_a_block);
+  if (cut->partials && p->centred)
+    audit_run(a, TEMPORARY, cut->partials, TL_NORM_ROUNDS * p->rows.count * cut->parts * 4 * sizeof(float));
   const tl_row_operand *rows[] = {&p->x, &p->dy, &p->residual, &p->out}, *sums[] = {&p->dweight, &p->dbias};
   for (int i = 0; i < COUNT(rows); i++) audit_regular(params, rows[i], p->rows.count);
   for (int i = 0; i < COUNT(sums); i++) {

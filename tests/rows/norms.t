@@ -14,8 +14,10 @@ test("rows with a large mean beside rows without, whose bits do not depend on th
   for _, width in ipairs { 24, 700, 5000, T.device() == "gpu" and 70000 or nil } do
     local x, o = T.randn({ 6, width }, "f32"), { batch_invariant = true }
     local moved = x + T.tensor({ { 0 }, { 3000 }, { 0.4 }, { -0.6 }, { 0 }, { 1e12 } }, "f32")
-    test.checks(function() return T.layernorm(moved) end)
+    local dy, weight = T.randn(x.shape, "f32"), T.randn { width }
+    test.checks(function() return T.layernorm(moved), T.layernorm_backward(dy, moved, { weight = weight }) end)
     test.equal(T.layernorm(moved, o):slice { 0, 1 }, T.layernorm(x, o):slice { 0, 1 })
+    test.equal(T.layernorm_backward(dy, moved, o):slice { 0, 1 }, T.layernorm_backward(dy, x, o):slice { 0, 1 })
   end
 end)
 
@@ -71,6 +73,17 @@ test("each row's part of dweight and dbias is counted once", function()
     local _, dbias = T.layernorm_backward(ones, ones, { bias = weight })
     test.close(dweight, T.full({ dims[2] }, dims[1], "f32"), { atol = 0.25, rtol = 0 })
     test.equal({ dbias:min(), dbias:max() }, { dims[1], dims[1] })
+  end
+end)
+
+test("over many rows, where blocks wait for each other, the gradients have the same bits on every run", function()
+  local large = T.device() == "gpu" and not test.small
+  for _, dims in ipairs(large and { { 90001, 768 }, { 20001, 4096 }, { 1201, 40001 } } or { { 70, 8 } }) do
+    local dy, x, weight = T.randn(dims), T.randn(dims), T.randn { dims[2] }
+    local function gradients() return T.layernorm_backward(dy, x, { weight = weight, bias = weight }) end
+    test.checks(gradients)
+    local first = { gradients() }
+    for i, again in ipairs { gradients() } do test.equal((again - first[i]):abs():max(), 0) end
   end
 end)
 

@@ -1,94 +1,23 @@
 // The gradients of RMSNorm and LayerNorm, in one pass over dy and x. A thread keeps the same columns while it walks
 // down the rows, so its part of dweight and dbias stays in registers, and its weights in shared memory. The next rows
-// load into a ring of stages meanwhile. A second kernel adds up the threads' sums in a fixed order.
-#include "abi/norm.h"
+// load into a ring of stages meanwhile. A second kernel adds up the blocks' sums in a fixed order.
+#include "kernels/norm/columns.cuh"
+#include "kernels/norm/kernels.cuh"
+#include "kernels/norm/moments.cuh"
+#include "kernels/norm/pace.cuh"
 #include "kernels/rows/mixed.cuh"
-#include "kernels/rows/slice.cuh"
-#include "kernels/rows/sums.cuh"
 
 // With n = (x - mean) scale and g = dy weight: dx = scale (g - shift - n slope).
 struct Fit {
   float mean, scale, shift, slope;
 };
 
-// A thread's vectors of one operand in shared memory. A warp's slots lie side by side and its planes end to end, so
-// every offset is a constant. Eight elements of f32 take two planes.
-template <int Dtype, int Length>
-struct Held {
-  static constexpr int kVectors = TL_NORM_OWN_COLUMNS / Length, kPlanes = sizeof(Packed<Dtype, Length>) / kUnitBytes;
-  static constexpr int kPlaneSlots = kVectors * 32;
-  uint4* slots;
+// What LayerNorm sums over a row, with d the distance of x from the mean as far as that is known.
+struct alignas(16) CentredSums {
+  Sums distances, gradients;  // of d and d d; of g and g d
 
-  TL_DEVICE uint4* end() const { return slots + kPlanes * kPlaneSlots; }
-  TL_DEVICE uint4& slot(int i, int plane) const { return slots[plane * kPlaneSlots + i * 32]; }
-
-  TL_DEVICE Floats<Length> floats(int i) const {
-    uint4 units[kPlanes];
-#pragma unroll
-    for (int plane = 0; plane < kPlanes; plane++) units[plane] = slot(i, plane);
-    return reinterpret_cast<const Packed<Dtype, Length>&>(units).floats();
-  }
-};
-
-// A thread's columns, which are the same in each of its rows.
-template <int Length>
-struct Columns : Slice<Length> {
-  static constexpr int kVectors = TL_NORM_OWN_COLUMNS / Length;
-  static constexpr uint32_t kWhole = (1 << Length) - 1;
-  uint32_t inside = 0;  // a bit for each that the row has
-
-  TL_DEVICE Columns(const tl_norm_problem& problem, const tl_row_cut& cut)
-      : Slice<Length>(problem.rows, cut, problem.out, blockIdx.x) {
-#pragma unroll 1
-    for (int c = 0; c < TL_NORM_OWN_COLUMNS; c++)
-      inside |= uint32_t(this->read.holds(this->position(c / Length) + c % Length)) << c;
-  }
-
-  static TL_DEVICE uint32_t bits_of(uint32_t bits, int i) { return bits >> i * Length & kWhole; }
-  TL_DEVICE uint32_t inside_row(int64_t row) const { return row < this->rows.count ? inside : 0; }
-
-  // This thread's first vector of a row.
-  template <int Dtype>
-  TL_DEVICE Packed<Dtype, Length>* first(const tl_row_operand& operand, int64_t row) const {
-    const int64_t element = row * operand.strides[0] + this->origin + this->position(0);
-    return reinterpret_cast<Packed<Dtype, Length>*>(static_cast<char*>(operand.data) + element * element_bytes(Dtype));
-  }
-
-  // The halves of a wide vector share a sector, so they go through L1. A half outside the row may not be readable.
-  template <int Dtype>
-  TL_DEVICE void start_loading(const tl_row_operand& operand, int64_t row, Held<Dtype, Length> to) const {
-    constexpr int kPlanes = Held<Dtype, Length>::kPlanes, kRun = Length / kPlanes;
-    const uint4* from = reinterpret_cast<const uint4*>(first<Dtype>(operand, row));
-    const uint32_t wanted = inside_row(row);
-#pragma unroll
-    for (int i = 0; i < kVectors; i++, from += kPlanes << this->lane_shift) {
-#pragma unroll
-      for (int plane = 0; plane < kPlanes; plane++) {
-        if (!(bits_of(wanted, i) >> plane * kRun & (1 << kRun) - 1)) continue;
-        copy_run<kUnitBytes, (kPlanes > 1)>(shared_address(&to.slot(i, plane)), from + plane);
-      }
-    }
-  }
-
-  // Writes vector i, of which the row has these bits.
-  template <int Dtype>
-  TL_DEVICE void write(Packed<Dtype, Length>* first, int i, uint32_t bits, const Floats<Length>& x) const {
-    Packed<Dtype, Length>* const to = first + (i << this->lane_shift);
-    const auto packed = Packed<Dtype, Length>::from(x);
-    if (bits == kWhole) {
-      *to = packed;
-      return;
-    }
-#pragma unroll
-    for (int e = 0; e < Length; e++) {
-      if (!(bits >> e & 1)) continue;
-      if constexpr (Dtype == TL_F32) {
-        to->words[e] = packed.words[e];
-      } else {
-        reinterpret_cast<uint16_t*>(to)[e] = packed.words[e / 2] >> e % 2 * 16;
-      }
-    }
-  }
+  TL_DEVICE void operator+=(CentredSums other) { distances += other.distances, gradients += other.gradients; }
+  TL_DEVICE CentredSums of_lane(int other) const { return {distances.of_lane(other), gradients.of_lane(other)}; }
 };
 
 // One row in shared memory.
@@ -130,39 +59,55 @@ struct Stage {
     }
   }
 
-  // Adds up terms(g, x - mean).
+  // Adds up terms(g, x - mean) over the row.
   template <class Terms>
-  TL_DEVICE Sums sums(float mean, Terms terms) const {
-    Sums total = {};
-    each(mean, [&](int, uint32_t bits, const Vector&, const Vector& g, const Vector& distance) {
-      const auto clip = [&](const Vector& v) {
-        return make_floats<kLength>([&](int e) { return bits >> e & 1 ? v.at[e] : 0; });
-      };
-      total += bits == columns.kWhole ? terms(g, distance) : terms(clip(g), clip(distance));
+  TL_DEVICE auto sums(SliceTeam& team, int round, float mean, Terms terms) const {
+    using All = decltype(terms(Vector(), Vector()));
+    return team.settle(round, columns, row, MergeAllSums(), All{}, [&] {
+      All total = {};
+      each(mean, [&](int, uint32_t bits, const Vector&, Vector g, Vector distance) {
+        const auto clip = [&](const Vector& v) {
+          return make_floats<kLength>([&](int e) { return bits >> e & 1 ? v.at[e] : 0; });
+        };
+        if (bits != columns.kWhole) g = clip(g), distance = clip(distance);
+        total += terms(g, distance);
+      });
+      return total;
     });
-    return total;
   }
 };
 
-// False if this launch goes no further than the sums.
-template <bool Centred, class Row>
+// Both are false if this launch goes no further than the sums.
+template <class Row>
 TL_DEVICE bool fit_row(const tl_norm_backward_params& params, const Row& stage, SliceTeam& team, Fit& fit) {
-  const auto means = [&](int round, float mean, auto terms) {
-    const Sums sums =
-        team.settle(round, stage.columns, stage.row, MergeBothSums(), Sums{}, [&] { return stage.sums(mean, terms); });
-    return Sums{sums.first * params.share, sums.second * params.share};
-  };
-  Sums centre = {};
-  if constexpr (Centred) {
-    centre = means(TL_NORM_MEAN_ROUND, 0, [](const auto& g, const auto& x) { return Sums{x.sum(), g.sum()}; });
-    if (team.stops_at(TL_NORM_MEAN_ROUND)) return false;
-  }
-  const Sums spread = means(TL_NORM_SPREAD_ROUND, centre.first, [](const auto& g, const auto& distance) {
-    return Sums{dot(distance, distance), dot(distance, g)};
+  const Sums sums = stage.sums(team, TL_NORM_SPREAD_ROUND, 0, [](const auto& g, const auto& x) {
+    return Sums{dot(x, x), dot(g, x)};
   });
-  const float scale = rsqrtf(spread.first + params.eps);
-  fit = {centre.first, scale, centre.second, spread.second * scale};
+  const float scale = rsqrtf(sums.first * params.share + params.eps);
+  fit = {0, scale, 0, sums.second * params.share * scale};
   return !team.stops_at(TL_NORM_SPREAD_ROUND);
+}
+
+template <class Row>
+TL_DEVICE bool fit_centred_row(const tl_norm_backward_params& params, const Row& stage, SliceTeam& team, Fit& fit) {
+  Moments moments;
+  float shift = 0, covariance = 0;
+#pragma unroll 1
+  for (int round = TL_NORM_MEAN_ROUND; round < TL_NORM_ROUNDS; round++) {
+    const CentredSums sums = stage.sums(team, round, moments.mean, [](const auto& g, const auto& d) {
+      return CentredSums{{d.sum(), dot(d, d)}, {g.sum(), dot(g, d)}};
+    });
+    if (team.stops_at(round)) return false;
+    if (!moments.is_exact) {
+      shift = sums.gradients.first * params.share;
+      covariance = fmaf(-shift, sums.distances.first, sums.gradients.second) * params.share;
+    }
+    moments.refine(sums.distances, params.share);
+    if (!params.cut.partials && !team.any_in_step(!moments.is_exact)) break;
+  }
+  const float scale = rsqrtf(moments.variance + params.eps);
+  fit = {moments.mean, scale, shift, covariance * scale};
+  return true;
 }
 
 // A thread's part of dweight and dbias. Places outside the row gather rubbish, which is never stored.
@@ -188,14 +133,35 @@ struct ColumnSums {
       stage.columns.write(out, i, bits, dx);
     });
   }
-
-  static TL_DEVICE void store(const Columns<Length>& columns, const tl_row_operand& to, const Vector* sums) {
-    if (!to.data) return;
-    auto* const first = columns.template first<TL_F32>(to, columns.index);
-#pragma unroll
-    for (int i = 0; i < columns.kVectors; i++) columns.write(first, i, columns.bits_of(columns.inside, i), sums[i]);
-  }
 };
+
+// Adds up the sums of the block's threads that have the same columns, and stores them as the block's rows of `to`.
+// `own` lies in this thread's stages, which it no longer needs.
+template <int Length>
+TL_DEVICE void store_sums(const tl_norm_backward_params& params, const Columns<Length>& columns,
+                          const Floats<Length>* sums, Held<TL_F32, Length> own, const tl_row_operand& to) {
+  if (!to.data) return;
+#pragma unroll
+  for (int c = 0; c < TL_NORM_OWN_COLUMNS; c += 4) {
+    own.run(c) = Packed<TL_F32>::from(make_floats<4>([&](int e) { return sums[c / Length].at[c % Length + e]; }));
+  }
+  __syncthreads();
+  if (threadIdx.x >= params.column_threads) return;
+  const int64_t row =
+      (int64_t(blockIdx.x / params.cut.parts) * params.column_threads + threadIdx.x) >> columns.lane_shift;
+  const int apart = params.column_threads / 32 * params.cut.planes * own.kPlaneSlots;
+#pragma unroll 1
+  for (int i = 0; i < columns.kVectors; i++) {
+    Floats<Length> total = {};
+    Held<TL_F32, Length> other = own;
+#pragma unroll 1
+    for (int thread = 0; thread < blockDim.x; thread += params.column_threads, other.slots += apart) {
+      const Floats<Length> added = other.floats(i);
+      total = make_floats<Length>([&](int e) { return total.at[e] + added.at[e]; });
+    }
+    columns.write(columns.template first<TL_F32>(to, row), i, columns.bits_of(columns.inside, i), total);
+  }
+}
 
 template <int Length>
 TL_DEVICE void hold_weights(const Columns<Length>& columns, const tl_row_operand& weight, Held<TL_F32, Length> to) {
@@ -206,62 +172,78 @@ TL_DEVICE void hold_weights(const Columns<Length>& columns, const tl_row_operand
       const bool given = weight.data && columns.inside >> (run + e) & 1;
       return given ? read_element(weight.data, weight.dtype, (first + e) * weight.column_stride) : 1;
     });
-    reinterpret_cast<Packed<TL_F32>&>(to.slot(run / Length, run % Length / 4)) = Packed<TL_F32>::from(w);
+    to.run(run) = Packed<TL_F32>::from(w);
   }
 }
 
-// A warp's weights come first in shared memory, and then each of its stages.
+// A thread's places in shared memory. The weights of the first `column_threads` come first, and then each warp's
+// stages.
+template <int Length>
+struct Places {
+  static constexpr int kPlaneSlots = Held<TL_F32, Length>::kPlaneSlots;
+  static constexpr int kWeightSlots = TL_NORM_OWN_COLUMNS * sizeof(float) / kUnitBytes;  // of a thread
+  Held<TL_F32, Length> weight;
+  uint4* stages;
+
+  TL_DEVICE explicit Places(const tl_norm_backward_params& params) {
+    extern __shared__ __align__(128) uint4 slots[];
+    const int lane = threadIdx.x % 32, warp_slots = params.cut.planes * kPlaneSlots;
+    weight = {slots + ((threadIdx.x & (params.column_threads - 1)) - lane) * kWeightSlots + lane};
+    stages = slots + params.column_threads * kWeightSlots + threadIdx.x / 32 * warp_slots + lane;
+  }
+};
+
+// All of a block's teams take as many steps as its first.
+TL_DEVICE int count_steps(const tl_norm_backward_params& params) {
+  const int64_t first_row = int64_t(blockIdx.x / params.cut.parts) * (blockDim.x >> params.cut.lane_shift);
+  return (params.problem.rows.count - first_row + params.teams - 1) / params.teams;
+}
+
 template <int Dtype, int XDtype, bool Centred>
 TL_DEVICE void differentiate(const tl_norm_backward_params& params) {
-  constexpr int kLength = kVectorLength<Dtype>, kPlaneSlots = Held<Dtype, kLength>::kPlaneSlots;
-  extern __shared__ __align__(128) uint4 slots[];
+  constexpr int kLength = kVectorLength<Dtype>;
   const tl_norm_problem& problem = params.problem;
   const Columns<kLength> columns(problem, params.cut);
-  const Held<TL_F32, kLength> weight = {slots + threadIdx.x / 32 * params.cut.planes * kPlaneSlots + threadIdx.x % 32};
-  const auto stage_for = [&](int step, int place) {
-    return Stage<Dtype, XDtype>{problem,
-                                columns,
-                                weight,
-                                {weight.end() + place * params.stage_planes * kPlaneSlots},
-                                columns.index + int64_t(step) * params.teams};
+  const Places<kLength> places(params);
+  const auto stage_for = [&](int64_t row, int place) {
+    uint4* const slots = places.stages + place * params.stage_planes * places.kPlaneSlots;
+    return Stage<Dtype, XDtype>{problem, columns, places.weight, {slots}, row};
   };
-  const int64_t first_row = columns.index - (threadIdx.x >> columns.lane_shift);  // of the block, which keeps in step
-  const int steps = (problem.rows.count - first_row + params.teams - 1) / params.teams, ahead = params.stages - 1;
+  const int steps = count_steps(params), ahead = params.stages - 1;
   SliceTeam team(params.cut);
   ColumnSums<kLength> sums;
+  int64_t row = columns.index;
+  Pacer pacer(params.pace);
   wait_for_previous_kernel();
 
 #pragma unroll 1
-  for (int step = 0; step < ahead; step++) stage_for(step, step).start(), copy_async_commit();
-  hold_weights(columns, problem.weight, weight);
+  for (int step = 0; step < ahead; step++)
+    stage_for(columns.index + int64_t(step) * params.teams, step).start(), copy_async_commit();
+  if (threadIdx.x < params.column_threads) hold_weights(columns, problem.weight, places.weight);
+  __syncthreads();
 #pragma unroll 1
-  for (int step = 0, place = ahead; step < steps; step++) {
-    stage_for(step + ahead, place).start(), copy_async_commit();
+  for (int step = 0, place = ahead; step < steps; step++, row += params.teams) {
+    stage_for(row + int64_t(ahead) * params.teams, place).start(), copy_async_commit();
+    pacer.start_step(step);
+    if (params.pace.started && columns.lane_shift <= 5) __syncthreads();  // rows within a warp have no other barrier
     place = place == ahead ? 0 : place + 1;
     with_constant<1, TL_NORM_MOST_STAGES>(ahead, [](auto pending) { copy_async_wait<decltype(pending)::value>(); });
-    const auto stage = stage_for(step, place);
+    const auto stage = stage_for(row, place);
     Fit fit;
-    if (fit_row<Centred>(params, stage, team, fit)) sums.add(stage, fit);
+    if (Centred ? fit_centred_row(params, stage, team, fit) : fit_row(params, stage, team, fit)) sums.add(stage, fit);
   }
 
   team.start_leaving();
-  sums.store(columns, problem.dweight, sums.dweight);
-  if (Centred) sums.store(columns, problem.dbias, sums.dbias);
+  const Held<TL_F32, kLength> spare = {places.stages};
+  store_sums(params, columns, sums.dweight, spare, problem.dweight);
+  if (Centred) store_sums(params, columns, sums.dbias, {spare.end()}, problem.dbias);
   team.leave();
 }
 
 #define TL_NORM_KERNEL(name, ...) \
   TL_ROW_KERNEL(1) name(const __grid_constant__ tl_norm_backward_params params) { differentiate<__VA_ARGS__>(params); }
 
-#define TL_NORM_KERNELS(suffix, dtype, x_dtype)                    \
-  TL_NORM_KERNEL(rmsnorm_backward_##suffix, dtype, x_dtype, false) \
-  TL_NORM_KERNEL(layernorm_backward_##suffix, dtype, x_dtype, true)
-
-TL_NORM_KERNELS(bf16, TL_BF16, TL_BF16)
-TL_NORM_KERNELS(f16, TL_F16, TL_F16)
-TL_NORM_KERNELS(f32, TL_F32, TL_F32)
-TL_NORM_KERNELS(bf16_by_f32, TL_BF16, TL_F32)
-TL_NORM_KERNELS(f16_by_f32, TL_F16, TL_F32)
+TL_NORM_KERNELS(TL_NORM_KERNEL, _backward)
 
 TL_ROW_KERNEL(2) sum_columns(const __grid_constant__ tl_column_sums p) {
   __shared__ float totals[TL_ROW_THREADS];

@@ -1,10 +1,7 @@
 // RMSNorm and LayerNorm. A row and its residual are read once into shared memory, reduced there, and written once.
-// LayerNorm's variance would lose bits to a large mean, so such a row is reduced again, around that mean. The weight
-// and the bias go from the caches straight to registers, which leaves shared memory to the rows that are in flight.
-#include "abi/norm.h"
-#include "kernels/rows/mixed.cuh"
-#include "kernels/rows/slice.cuh"
-#include "kernels/rows/sums.cuh"
+#include "kernels/norm/affine.cuh"
+#include "kernels/norm/kernels.cuh"
+#include "kernels/norm/moments.cuh"
 
 // x, plus the residual if there is one. That has x's dtype, or else is f32 and takes two planes.
 template <int Dtype>
@@ -48,34 +45,6 @@ struct Input {
   }
 };
 
-// The weight of one vector, and for LayerNorm its bias.
-template <int Dtype, int Length, bool Centred>
-struct Affine {
-  using Vector = Packed<Dtype, Length>;
-  static constexpr int kBytes = sizeof(Vector) * (1 + Centred);
-  Vector weight, bias;
-
-  // Where the slice starts in either.
-  static TL_DEVICE int64_t start(const tl_norm_params& params, const Slice<Length>& slice) {
-    return (-slice.origin & (Length - 1)) * params.shift_pitch + slice.origin;
-  }
-  static TL_DEVICE const Vector* at(const tl_row_operand& operand, int64_t element) {
-    return reinterpret_cast<const Vector*>(static_cast<const char*>(operand.data) + element * element_bytes(Dtype));
-  }
-
-  TL_DEVICE void fetch(const tl_norm_problem& problem, int64_t element) {
-    weight = Vector::from(make_floats<Length>([](int) { return 1; })), bias = {};
-    if (problem.weight.data) weight = *at(problem.weight, element);
-    if (Centred && problem.bias.data) bias = *at(problem.bias, element);
-  }
-
-  TL_DEVICE Floats<Length> apply(const Floats<Length>& x, float mean, float scale) const {
-    const Floats<Length> w = weight.floats(), b = bias.floats();
-    return make_floats<Length>(
-        [&](int e) { return Centred ? fmaf((x.at[e] - mean) * scale, w.at[e], b.at[e]) : x.at[e] * scale * w.at[e]; });
-  }
-};
-
 template <int Dtype>
 TL_DEVICE void write_sums(const Input<Dtype>& input, Window window) {
   const auto& slice = input.slice;
@@ -84,45 +53,6 @@ TL_DEVICE void write_sums(const Input<Dtype>& input, Window window) {
   for (int i = 0; i < window.count; i++) {
     write_vector(sum, input.problem.sum.dtype, slice.position(window.first + i), slice.written, input.get(i));
   }
-}
-
-// Weights that come from L2 take long, so two vectors are fetched together if the registers hold them.
-template <class Terms, int Dtype>
-TL_DEVICE void write_results(const tl_norm_params& params, const Input<Dtype>& input, Window window, float mean,
-                             float scale) {
-  constexpr int kAtOnce = Terms::kBytes > 32 ? 1 : 2;
-  const tl_norm_problem& problem = params.problem;
-  const auto& slice = input.slice;
-  const auto position = [&](int i) { return slice.position(window.first + i); };
-  const DenseLine out = slice.line(problem.out);
-  const int64_t start = Terms::start(params, slice);
-  const Span whole = out.packed ? window.inside(slice, slice.written) : Span{};
-  window.each_outside(whole, [&](int i) {
-    if (position(i) + slice.kLength <= slice.written.begin) return;
-    Terms terms;
-    terms.fetch(problem, start + position(i));
-    write_elements(out, problem.out.dtype, position(i), slice.written, terms.apply(input.get(i), mean, scale));
-  });
-#pragma unroll 1
-  for (int i = whole.begin; i < whole.end; i += kAtOnce) {
-    Terms terms[kAtOnce];
-#pragma unroll
-    for (int j = 0; j < kAtOnce; j++) terms[j].fetch(problem, start + position(min(i + j, whole.end - 1)));
-#pragma unroll
-    for (int j = 0; j < kAtOnce; j++) {
-      if (i + j >= whole.end) break;
-      write_whole_vector(out, problem.out.dtype, position(i + j), terms[j].apply(input.get(i + j), mean, scale));
-    }
-  }
-}
-
-// A decoding step has one row, and weights that have left the caches since the last.
-template <class Terms, int Length>
-TL_DEVICE void prefetch_terms(const tl_norm_params& params, const Slice<Length>& slice) {
-  if (slice.index > 0 || !slice.written.holds(slice.position(0))) return;
-  const int64_t element = Terms::start(params, slice) + slice.position(0);
-  if (params.problem.weight.data) prefetch_l2(Terms::at(params.problem.weight, element));
-  if (params.problem.bias.data) prefetch_l2(Terms::at(params.problem.bias, element));
 }
 
 template <int Dtype, int WeightDtype, bool Centred>
@@ -136,27 +66,25 @@ TL_DEVICE void normalise(const tl_norm_params& params) {
   prefetch_terms<Terms>(params, slice);
   wait_for_previous_kernel();
 
-  float mean = 0, variance = 0;
-  bool is_exact = false;
+  Moments moments;
 #pragma unroll 1
   for (int round = Centred ? TL_NORM_MEAN_ROUND : TL_NORM_SPREAD_ROUND; round < TL_NORM_ROUNDS; round++) {
-    const Sums sums = team.settle(round, slice, slice.index, MergeBothSums(), Sums{}, [&] {
+    const Sums sums = team.settle(round, slice, slice.index, MergeAllSums(), Sums{}, [&] {
       Sums own = {};
-      sweeper.sweep([&](Window window) { own += input.template spread<Centred>(window, mean); });
+      sweeper.sweep([&](Window window) { own += input.template spread<Centred>(window, moments.mean); });
       return own;
     });
     if (team.stops_at(round)) return;
-    const float shift = Centred ? sums.first * params.share : 0;
-    if (!is_exact) mean += shift, variance = max_nan(fmaf(-shift, shift, sums.second * params.share), 0.f);
-    is_exact = 4 * mean * mean <= variance && isfinite(variance);
-    if (Centred && !params.cut.partials && !team.any_in_step(!is_exact)) break;
+    moments.refine({Centred ? sums.first : 0, sums.second}, params.share);
+    if (Centred && !params.cut.partials && !team.any_in_step(!moments.is_exact)) break;
   }
 
   team.start_leaving();
-  const float scale = rsqrtf(variance + params.eps);
+  const float scale = rsqrtf(moments.variance + params.eps);
   sweeper.sweep([&](Window window) {
     if (problem.sum.data) write_sums(input, window);
-    write_results<Terms>(params, input, window, mean, scale);
+    write_results<Terms, 2>(params, slice, window, slice.line(problem.out), problem.out.dtype,
+                            [&](int i, const Terms& terms) { return terms.apply(input.get(i), moments.mean, scale); });
   });
   team.leave();
 }
@@ -167,12 +95,4 @@ TL_DEVICE void normalise(const tl_norm_params& params) {
     normalise<dtype, __VA_ARGS__>(p);                                                     \
   }
 
-#define TL_NORM_KERNELS(suffix, dtype, weight_dtype)           \
-  TL_NORM_KERNEL(rmsnorm_##suffix, dtype, weight_dtype, false) \
-  TL_NORM_KERNEL(layernorm_##suffix, dtype, weight_dtype, true)
-
-TL_NORM_KERNELS(bf16, TL_BF16, TL_BF16)
-TL_NORM_KERNELS(f16, TL_F16, TL_F16)
-TL_NORM_KERNELS(f32, TL_F32, TL_F32)
-TL_NORM_KERNELS(bf16_by_f32, TL_BF16, TL_F32)
-TL_NORM_KERNELS(f16_by_f32, TL_F16, TL_F32)
+TL_NORM_KERNELS(TL_NORM_KERNEL, )

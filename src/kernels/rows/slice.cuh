@@ -53,23 +53,23 @@ class SliceTeam : public Team {
   TL_DEVICE bool stops_at(int round) const { return cut_.partials && round == cut_.round; }
 
   // Merges what own() gives each thread on a row. If an earlier launch has done the round, own() is not called.
-  template <class Row, class Merge, class Pair, class Own>
-  TL_DEVICE Pair settle(int round, const Row& slice, int64_t row, Merge merge, Pair none, Own own) {
+  template <class Row, class Merge, class Partial, class Own>
+  TL_DEVICE Partial settle(int round, const Row& slice, int64_t row, Merge merge, Partial none, Own own) {
     const auto partials = [&] {
-      return static_cast<Pair*>(cut_.partials) + (round * slice.rows.count + row) * cut_.parts;
+      return static_cast<Partial*>(cut_.partials) + (round * slice.rows.count + row) * cut_.parts;
     };
-    Pair pair = none;
+    Partial partial = none;
     if (!cut_.partials || round == cut_.round) {
-      pair = own();
+      partial = own();
     } else if (row < slice.rows.count) {
 #pragma unroll 1
       for (int part = slice.lane; part < cut_.parts; part += 1 << slice.lane_shift) {
-        pair = merge.join(pair, partials()[part]);
+        partial = merge.join(partial, partials()[part]);
       }
     }
-    pair = reduce(turn_++, pair, merge);
-    if (stops_at(round) && slice.lane == 0 && row < slice.rows.count) partials()[slice.part] = pair;
-    return pair;
+    partial = reduce(turn_++, partial, merge);
+    if (stops_at(round) && slice.lane == 0 && row < slice.rows.count) partials()[slice.part] = partial;
+    return partial;
   }
 
  private:

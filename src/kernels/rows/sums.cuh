@@ -1,4 +1,4 @@
-// Two sums over a row at once.
+// Several sums over a row at once.
 #pragma once
 
 #include "kernels/rows/window.cuh"
@@ -7,16 +7,27 @@ struct alignas(8) Sums {
   float first, second;
 
   TL_DEVICE void operator+=(Sums other) { first += other.first, second += other.second; }
+  TL_DEVICE Sums of_lane(int other) const {
+    return {__shfl_xor_sync(kAllLanes, first, other), __shfl_xor_sync(kAllLanes, second, other)};
+  }
 };
 
-struct MergeBothSums {
-  TL_DEVICE Sums join(Sums a, Sums b) const { return a += b, a; }
-  TL_DEVICE Sums across(Sums s, int lanes) const {
-#pragma unroll 1
-    for (int other = lanes / 2; other > 0; other /= 2) {
-      s += {__shfl_xor_sync(kAllLanes, s.first, other), __shfl_xor_sync(kAllLanes, s.second, other)};
+// For Sums, or anything else that has its two methods.
+struct MergeAllSums {
+  template <class All>
+  TL_DEVICE All join(All a, All b) const {
+    return a += b, a;
+  }
+  template <class All>
+  TL_DEVICE All across(All sums, int lanes) const {
+    if (lanes == 32) {
+#pragma unroll
+      for (int other = 16; other > 0; other /= 2) sums += sums.of_lane(other);
+      return sums;
     }
-    return s;
+#pragma unroll 1
+    for (int other = lanes >> 1; other > 0; other >>= 1) sums += sums.of_lane(other);
+    return sums;
   }
 };
 

@@ -59,10 +59,10 @@ class Team {
 #endif
   }
 
-  // Reduces a pair of floats, such as a Tally. `round` counts a thread's reductions from 0. They take turns at two
+  // Reduces a few floats, such as a Tally. `round` counts a thread's reductions from 0. They take turns at two
   // scratches, so none waits for the one before.
-  template <class Pair, class Merge>
-  TL_DEVICE Pair reduce(int round, Pair tally, Merge merge) const {
+  template <class Partial, class Merge>
+  TL_DEVICE Partial reduce(int round, Partial tally, Merge merge) const {
     tally = merge.across(tally, min(lanes_, 32));
     if (lanes_ > 32) tally = merge.across(gather_warps(round, tally), lanes_ / 32);
 #if __CUDA_ARCH__ >= 900
@@ -93,10 +93,10 @@ class Team {
   static constexpr int kRounds = 2;
 
   // Hands the tallies of the row's warps to consecutive lanes.
-  template <class Pair>
-  TL_DEVICE Pair gather_warps(uint32_t round, Pair tally) const {
-    __shared__ Pair scratches[kRounds][kMostWarps];
-    Pair* const tallies = scratches[round % kRounds];
+  template <class Partial>
+  TL_DEVICE Partial gather_warps(uint32_t round, Partial tally) const {
+    __shared__ Partial scratches[kRounds][kMostWarps];
+    Partial* const tallies = scratches[round % kRounds];
     const int warp = threadIdx.x / 32, mask = lanes_ / 32 - 1;
     if (threadIdx.x % 32 == 0) tallies[warp] = tally;
     __syncthreads();
@@ -111,17 +111,18 @@ class Team {
 
   // Likewise for the cluster's blocks. Each block pushes its tally to all, so none reads from a block that has left.
   // None can push to a scratch that is still being read: it must first have heard from all in the round between.
-  template <class Pair>
-  TL_DEVICE Pair gather_blocks(uint32_t round, Pair tally) const {
-    __shared__ Pair scratches[kRounds][kMostBlocks];
-    Pair* const tallies = scratches[round % kRounds];
+  template <class Partial>
+  TL_DEVICE Partial gather_blocks(uint32_t round, Partial tally) const {
+    __shared__ Partial scratches[kRounds][kMostBlocks];
+    Partial* const tallies = scratches[round % kRounds];
     if (round == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
-    if (threadIdx.x == 0) barrier_expect(barrier(round), cluster_ * sizeof(Pair));
+    if (threadIdx.x == 0) barrier_expect(barrier(round), cluster_ * sizeof(Partial));
     if (threadIdx.x < cluster_) {
       const uint32_t mine = shared_address(&tallies[cluster_rank()]);
-      const auto [first, second] = tally;
-      send_word(mine, __float_as_uint(first), barrier(round), threadIdx.x);
-      send_word(mine + sizeof(float), __float_as_uint(second), barrier(round), threadIdx.x);
+      uint32_t words[sizeof tally / 4];
+      memcpy(words, &tally, sizeof tally);
+#pragma unroll
+      for (int w = 0; w < sizeof tally / 4; w++) send_word(mine + 4 * w, words[w], barrier(round), threadIdx.x);
     }
     barrier_wait_for_cluster(barrier(round), round / kRounds % 2);
     return tallies[threadIdx.x & (cluster_ - 1)];

@@ -44,6 +44,7 @@ static int plan_cross_entropy(tl_plan* plan, const tl_call* given, const tl_choi
   TL_TRY(tl_plan_dense_rows(plan, &logits, logits.dtype));
   TL_TRY(describe_problem(plan, &call, &logits, &params.problem));
   const tl_window_kernel kernel = {"cross_entropy", KERNELS[backward][logits.dtype], 0, !backward};
+  TL_TRY(tl_cut_windows(plan, &call, choice, kernel.end, &params.cut));
   return tl_plan_windows(plan, &call, choice, kernel, &params.cut, &params, sizeof params);
 }
 

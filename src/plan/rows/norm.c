@@ -32,6 +32,17 @@ static int align_terms(tl_plan* plan, const tl_call* call, tl_norm_tensors* all,
   return align_term(plan, &all->bias, dtype, length, copies, pitch);
 }
 
+// Whether each row is held at once, and nothing but aligned vectors of one dtype go in and out.
+static bool is_plain(const tl_norm_params* params) {
+  const tl_norm_problem* p = &params->problem;
+  const tl_row_cut* cut = &params->cut;
+  const int length = tl_vector_length(p->x.dtype);
+  bool aligned = cut->alignment >= length && ((uintptr_t)p->x.data - (uintptr_t)p->out.data) % TL_ROW_VECTOR_BYTES == 0;
+  for (int axis = 0; axis < p->rows.rank; axis++) aligned &= (p->x.strides[axis] - p->out.strides[axis]) % length == 0;
+  return aligned && !p->residual.data && p->out.dtype == p->x.dtype && p->out.column_stride == 1 && !cut->partials &&
+         cut->slice_vectors <= cut->capacity << cut->lane_shift;
+}
+
 static int plan_norm(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
   static const char* const KERNELS[2][3][2] = {TL_NORM_KERNELS("rmsnorm"), TL_NORM_KERNELS("layernorm")};
   if (choice->backend == TL_REFERENCE) return tl_plan_norm_reference(plan, call);
@@ -46,7 +57,9 @@ static int plan_norm(tl_plan* plan, const tl_call* call, const tl_choice* choice
   if (widens_sum) all.sum = tl_plan_temporary(plan, TL_F32, tl_dims_of(&all.sum));
   TL_TRY(align_terms(plan, call, &all, term_dtype, &params.shift_pitch));
   params.problem = tl_norm_problem_of(call, &all);
-  const tl_window_kernel kernel = {"norm/forward", KERNELS[centred][dtype][term_dtype != dtype],
+  TL_TRY(tl_cut_windows(plan, call, choice, TL_NORM_ROUNDS, &params.cut));
+  const tl_window_kernel kernel = {is_plain(&params) ? "norm/plain" : "norm/forward",
+                                   KERNELS[centred][dtype][term_dtype != dtype],
                                    centred ? TL_NORM_MEAN_ROUND : TL_NORM_SPREAD_ROUND, TL_NORM_ROUNDS};
   TL_TRY(tl_plan_windows(plan, call, choice, kernel, &params.cut, &params, sizeof params));
   return widens_sum ? tl_plan_copy(plan, call->outputs[1], &all.sum, 0) : 0;

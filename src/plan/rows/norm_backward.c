@@ -3,6 +3,7 @@
 #include "plan/rows/norm_backward.h"
 
 enum { TEAMS_A_THREAD = 8, DEEPEST_SUM = TL_ROW_THREADS / 8 };  // of sum_columns, whose reads then still fill sectors
+enum { LEAST_PACED_STEPS = 32, LEAST_PACED_THREADS = 256 };     // of a block; smaller ones would queue at the counter
 
 // The kernel writes dx in the dtype in which it reads dy.
 static tl_dtype working_dtype(const tl_call* call) { return tl_dtype_beside(call->inputs[0]->dtype, call->outputs[0]); }
@@ -83,7 +84,7 @@ static int64_t count_groups(const tl_card* card, const tl_norm_backward_config* 
   return tl_least(tl_most(held / period, 1) * period, tl_divide_up(rows, rows_a_group));
 }
 
-// Points the problem's dweight or dbias at a row for each team, and has `sums` add those up.
+// Points the problem's dweight or dbias at the rows that the blocks leave, and has `sums` add those up.
 static void redirect(tl_plan* plan, tl_row_operand* operand, int length, lead common, tl_column_sums* sums) {
   if (!operand->data) return;
   const tl_tensor rows = led_temporary(plan, TL_F32, (tl_dims){2, {sums->teams, sums->columns}}, length, common);
@@ -101,6 +102,22 @@ static int plan_column_sums(tl_plan* plan, tl_column_sums* sums) {
   return TL_PLAN_KERNEL(plan, launch, sums);
 }
 
+// A block may be a step and a quarter ahead of the mean. With less than a step it would always wait to hear the count.
+static tl_pace pace_of(const tl_plan* plan, const tl_row_sharing* s, int64_t groups, int64_t rows) {
+  const int64_t blocks = groups * s->cluster;
+  const int64_t steps = tl_divide_up(rows, s->block_threads / s->threads_per_row) * s->cluster;
+  const bool pays = s->split == 1 && s->block_threads >= LEAST_PACED_THREADS && steps >= LEAST_PACED_STEPS * blocks;
+  if (!pays || steps > INT32_MAX / 2) return (tl_pace){0};
+  return (tl_pace){plan->places.counters, (int32_t)steps, (int32_t)(blocks * 5 / 4)};
+}
+
+// The rows of dweight that the blocks leave. The last block may have more teams than there are rows left.
+static int32_t count_partial_rows(const tl_norm_backward_params* params, const tl_row_sharing* s, int64_t groups) {
+  const int kept = params->column_threads / s->threads_per_row;
+  const int64_t before_last = params->teams - s->block_threads / s->threads_per_row;
+  return (int32_t)((groups - 1) * kept + tl_least(kept, params->problem.rows.count - before_last));
+}
+
 static int plan_kernels(tl_plan* plan, const tl_call* call, const tl_choice* choice, tl_norm_problem p, lead common) {
   static const char* const KERNELS[2][3][2] = {TL_NORM_KERNELS("rmsnorm_backward"),
                                                TL_NORM_KERNELS("layernorm_backward")};
@@ -110,21 +127,24 @@ static int plan_kernels(tl_plan* plan, const tl_call* call, const tl_choice* cho
   TL_TRY(traits_of(call, plan->card, choice->backend, &t));
   const int length = tl_vector_length(t.dtype);
   const int64_t groups = count_groups(plan->card, c, p.rows.count, length, common);
-  const int32_t teams = (int32_t)groups * (s->block_threads / s->threads_per_row);
-  tl_column_sums sums = {.columns = p.rows.columns, .teams = (int32_t)tl_least(teams, p.rows.count)};
-  redirect(plan, &p.dweight, length, common, &sums), redirect(plan, &p.dbias, length, common, &sums);
+  const int rounds = TL_NORM_ROUNDS << p.centred;  // LayerNorm's have twice the sums
+  tl_norm_backward_params params = {.problem = p,
+                                    .cut = tl_cut_rows(plan, &t, s, p.rows.count, rounds),
+                                    .teams = (int32_t)groups * (s->block_threads / s->threads_per_row),
+                                    .stages = c->stages,
+                                    .stage_planes = t.planes,
+                                    .column_threads = tl_column_threads(&t, s->threads_per_row, s->block_threads),
+                                    .eps = (float)p.eps,
+                                    .share = 1 / (float)p.rows.columns,
+                                    .pace = pace_of(plan, s, groups, p.rows.count)};
+  tl_column_sums sums = {.columns = p.rows.columns, .teams = count_partial_rows(&params, s, groups)};
+  redirect(plan, &params.problem.dweight, length, common, &sums);
+  redirect(plan, &params.problem.dbias, length, common, &sums);
 
-  tl_norm_backward_params params = {p,
-                                    tl_cut_rows(plan, &t, s, p.rows.count, TL_NORM_ROUNDS),
-                                    teams,
-                                    c->stages,
-                                    t.planes,
-                                    (float)p.eps,
-                                    1 / (float)p.rows.columns};
   tl_row_cut* cut = &params.cut;
-  cut->planes = tl_norm_backward_planes(&t, c->stages), cut->capacity = TL_NORM_OWN_COLUMNS / length;
+  cut->planes = c->stages * t.planes, cut->capacity = TL_NORM_OWN_COLUMNS / length;
   const tl_launch launch = tl_row_launch("norm/backward", KERNELS[p.centred][t.dtype][p.x.dtype != t.dtype], s, groups,
-                                         s->block_threads * tl_norm_backward_thread_bytes(&t, c->stages));
+                                         tl_norm_backward_bytes(&t, s->threads_per_row, s->block_threads, c->stages));
   const int first_round = p.centred ? TL_NORM_MEAN_ROUND : TL_NORM_SPREAD_ROUND;
   for (cut->round = cut->partials ? first_round : TL_NORM_ROUNDS; cut->round <= TL_NORM_ROUNDS; cut->round++) {
     TL_TRY(TL_PLAN_KERNEL(plan, launch, &params));

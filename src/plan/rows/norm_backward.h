@@ -15,11 +15,14 @@ extern const tl_field tl_norm_backward_fields[];
 int tl_complete_norm_backward(const void* traits, tl_config* config);
 int tl_list_norm_backward(const void* traits, tl_config configs[TL_MAX_CONFIGS]);
 
-// Those of the weights, which are held in f32, and of every stage.
-static inline int tl_norm_backward_planes(const tl_row_traits* t, int stages) {
-  return (int)sizeof(float) / tl_dtype_size(t->dtype) + stages * t->planes;
+// Rows that start at a vector give each team of a block the same columns. The teams then share their weights, and add
+// up their parts of dweight.
+static inline int tl_column_threads(const tl_row_traits* t, int threads_per_row, int block_threads) {
+  return t->alignment == 1 ? (int)tl_most(threads_per_row, 32) : block_threads;
 }
 
-static inline int tl_norm_backward_thread_bytes(const tl_row_traits* t, int stages) {
-  return tl_norm_backward_planes(t, stages) * TL_NORM_OWN_COLUMNS * tl_dtype_size(t->dtype);
+// A block's shared memory holds the weights in f32, and every stage.
+static inline int tl_norm_backward_bytes(const tl_row_traits* t, int threads_per_row, int block_threads, int stages) {
+  return TL_NORM_OWN_COLUMNS * (tl_column_threads(t, threads_per_row, block_threads) * (int)sizeof(float) +
+                                block_threads * stages * t->planes * tl_dtype_size(t->dtype));
 }

@@ -19,13 +19,15 @@ static int64_t threads_needed(const tl_row_traits* t) {
   return tl_divide_up(t->vectors, TL_NORM_OWN_COLUMNS / tl_vector_length(t->dtype));
 }
 
-static int shared_kib(const tl_row_traits* t, int threads, int stages) {
-  return threads * tl_norm_backward_thread_bytes(t, stages) / KIB;
+// If threads_per_row is open, it is taken to be what a row needs.
+static int shared_kib(const tl_row_traits* t, int threads_per_row, int threads, int stages) {
+  const int64_t team = threads_per_row == TL_OPEN ? tl_power_above(threads_needed(t)) : threads_per_row;
+  return tl_norm_backward_bytes(t, (int)tl_least(team, threads), threads, stages) / KIB;
 }
 
 // The registers of a multiprocessor hold one block of the most threads.
-static int64_t blocks_that_fit(const tl_row_traits* t, int threads, int stages) {
-  return tl_least(TL_ROW_THREADS / threads, t->sm_shared_kib / (shared_kib(t, threads, stages) + RESERVED_KIB));
+static int64_t blocks_that_fit(const tl_row_traits* t, int threads, int kib) {
+  return tl_least(TL_ROW_THREADS / threads, t->sm_shared_kib / (kib + RESERVED_KIB));
 }
 
 // The most threads that a block is to have.
@@ -33,7 +35,7 @@ static int widest_block(const tl_row_traits* t, const tl_norm_backward_config* c
   const int stages = (int)tl_most(c->stages, LEAST_STAGES);
   const bool spreads = t->most_cluster > 1 && threads_needed(t) <= (int64_t)WIDE_THREADS * t->most_cluster;
   int threads = spreads && c->sharing.cluster == TL_OPEN && c->sharing.split == TL_OPEN ? WIDE_THREADS : TL_ROW_THREADS;
-  while (threads > 32 && shared_kib(t, threads, stages) > t->most_shared_kib) threads /= 2;
+  while (threads > 32 && shared_kib(t, c->sharing.threads_per_row, threads, stages) > t->most_shared_kib) threads /= 2;
   return c->sharing.block_threads == TL_OPEN ? threads : c->sharing.block_threads;
 }
 
@@ -50,9 +52,10 @@ static void choose_sharing(const tl_row_traits* t, tl_norm_backward_config* c) {
   tl_fill_open(&s->split, clusters ? 1 : parts);
   tl_fill_open(&s->cluster, clusters && s->split == 1 ? tl_power_above(parts) : 1);
   // Where there are rows enough, memory is 2% faster if a multiprocessor's teams keep in step.
-  const bool in_step = s->threads_per_row > 32 && t->rows * s->threads_per_row >= 8LL * t->sms * TL_ROW_THREADS &&
-                       shared_kib(t, TL_ROW_THREADS, (int)tl_most(c->stages, LEAST_STAGES)) <= t->most_shared_kib &&
-                       c->blocks_per_sm <= 1;
+  const bool in_step =
+      s->threads_per_row > 32 && t->rows * s->threads_per_row >= 8LL * t->sms * TL_ROW_THREADS &&
+      shared_kib(t, s->threads_per_row, TL_ROW_THREADS, (int)tl_most(c->stages, LEAST_STAGES)) <= t->most_shared_kib &&
+      c->blocks_per_sm <= 1;
   const int64_t usual = in_step ? TL_ROW_THREADS : tl_least(USUAL_THREADS, widest);
   tl_fill_open(&s->block_threads, tl_most(s->threads_per_row, s->cluster > 1 ? 32 : usual));
 }
@@ -67,12 +70,12 @@ int tl_complete_norm_backward(const void* traits, tl_config* config) {
     return tl_fail("a thread takes %d elements of a row; raise threads_per_row, cluster or split", TL_NORM_OWN_COLUMNS);
   }
   tl_fill_open(&c->stages, LEAST_STAGES);
-  const int kib = shared_kib(t, s->block_threads, c->stages);
+  const int kib = shared_kib(t, s->threads_per_row, s->block_threads, c->stages);
   if (kib > t->most_shared_kib) {
     return tl_fail("%d stages for %d threads take %d KiB of shared memory, and a block can have %d", c->stages,
                    s->block_threads, kib, t->most_shared_kib);
   }
-  const int fitting = (int)tl_most(blocks_that_fit(t, s->block_threads, c->stages), 1);
+  const int fitting = (int)tl_most(blocks_that_fit(t, s->block_threads, kib), 1);
   tl_fill_open(&c->blocks_per_sm, fitting);
   if (c->blocks_per_sm <= fitting) return 0;
   return tl_fail("blocks_per_sm is %d, and a multiprocessor holds %d such blocks", c->blocks_per_sm, fitting);
@@ -86,7 +89,8 @@ int tl_list_norm_backward(const void* traits, tl_config configs[TL_MAX_CONFIGS])
   for (int i = 0; i < 2 * TL_NORM_MOST_STAGES && !t->batch_invariant; i++) {  // another config would give other bits
     for (int threads = 64, stages = i % TL_NORM_MOST_STAGES + 1; threads <= TL_ROW_THREADS && stages >= LEAST_STAGES;
          threads *= 2) {
-      const int32_t blocks = (int32_t)blocks_that_fit(t, threads, stages) - i / TL_NORM_MOST_STAGES;
+      const int32_t blocks =
+          (int32_t)blocks_that_fit(t, threads, shared_kib(t, TL_OPEN, threads, stages)) - i / TL_NORM_MOST_STAGES;
       const tl_norm_backward_config c = {{TL_OPEN, threads, TL_OPEN, TL_OPEN}, stages, blocks};
       configs[count] = tl_open_config();
       *(tl_norm_backward_config*)configs[count].at = c;

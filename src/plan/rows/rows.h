@@ -79,7 +79,7 @@ void tl_measure_rows(const tl_call* call, const tl_card* card, tl_backend backen
 tl_text tl_row_key(const void* traits);
 int tl_vet_sharing(const tl_row_traits* t, const tl_row_sharing* s);
 
-// All of a cut but its capacity and planes. `rounds` is how many a split must have room for.
+// All of a cut but its capacity and planes. `rounds` is how many pairs of sums a split must have room for.
 tl_row_cut tl_cut_rows(tl_plan* plan, const tl_row_traits* t, const tl_row_sharing* s, int64_t rows, int rounds);
 
 // A launch for so many groups of blocks, each of which takes as many rows as a block does.
@@ -102,6 +102,9 @@ typedef struct {
   int first, end;
 } tl_window_kernel;
 
-// Fills in the cut, which lies among the kernel's parameters, and appends the launches.
+// `rounds` is how many a split must have room for.
+int tl_cut_windows(tl_plan* plan, const tl_call* call, const tl_choice* choice, int rounds, tl_row_cut* cut);
+
+// Appends the launches for that cut, which lies among the kernel's parameters.
 int tl_plan_windows(tl_plan* plan, const tl_call* call, const tl_choice* choice, tl_window_kernel kernel,
                     tl_row_cut* cut, const void* params, size_t bytes);

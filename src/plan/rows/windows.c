@@ -105,20 +105,28 @@ int tl_list_windows(const void* traits, tl_config configs[TL_MAX_CONFIGS]) {
   return count;
 }
 
-int tl_plan_windows(tl_plan* plan, const tl_call* call, const tl_choice* choice, tl_window_kernel kernel,
-                    tl_row_cut* cut, const void* params, size_t bytes) {
+static int64_t count_rows(const tl_call* call) {
+  const tl_dims leading = tl_leading(tl_dims_of(call->inputs[0]), 1);
+  return tl_dims_count(&leading);
+}
+
+int tl_cut_windows(tl_plan* plan, const tl_call* call, const tl_choice* choice, int rounds, tl_row_cut* cut) {
   const window_config* c = (const window_config*)choice->config.at;
   const tl_row_sharing* s = &c->sharing;
-  const tl_dims leading = tl_leading(tl_dims_of(call->inputs[0]), 1);
-  const int64_t rows = tl_dims_count(&leading);
   tl_row_traits t = {0};
   TL_TRY(tl_planner_of(call)->configurer->traits(call, plan->card, choice->backend, &t));
-  *cut = tl_cut_rows(plan, &t, s, rows, kernel.end);
+  *cut = tl_cut_rows(plan, &t, s, count_rows(call), rounds);
   cut->planes = t.planes;
   cut->capacity = (int32_t)tl_least((int64_t)c->shared_kib * KIB / bytes_of(&t, s->block_threads),
                                     tl_divide_up(cut->slice_vectors, s->threads_per_row));
-  const int shared = (int)bytes_of(&t, (int64_t)cut->capacity * s->block_threads);
-  const int64_t groups = tl_divide_up(rows, s->block_threads / s->threads_per_row);
+  return 0;
+}
+
+int tl_plan_windows(tl_plan* plan, const tl_call* call, const tl_choice* choice, tl_window_kernel kernel,
+                    tl_row_cut* cut, const void* params, size_t bytes) {
+  const tl_row_sharing* s = (const tl_row_sharing*)choice->config.at;
+  const int shared = cut->capacity * cut->planes * s->block_threads * TL_ROW_VECTOR_BYTES;
+  const int64_t groups = tl_divide_up(count_rows(call), s->block_threads / s->threads_per_row);
   const tl_action action = {.kind = TL_RUN_KERNEL,
                             .launch = tl_row_launch(kernel.module, kernel.kernel, s, groups, shared)};
   for (cut->round = cut->partials ? kernel.first : kernel.end; cut->round <= kernel.end; cut->round++) {
