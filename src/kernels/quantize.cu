@@ -1,8 +1,10 @@
 // To FP8 and back, at the speed of memory. Values wait in registers while their team agrees on their scale.
 #include "abi/quantize.h"
 
-#include "kernels/fragment/elements.cuh"
 #include "kernels/fragment/fp8.cuh"
+#include "kernels/glue/thread.cuh"
+#include "kernels/rows/mixed.cuh"
+#include "kernels/rows/team.cuh"
 
 constexpr int kVector = TL_QUANTIZE_VECTOR, kVectorsALine = TL_SCALE_BLOCK / kVector;
 
@@ -13,11 +15,11 @@ struct Spot {
 };
 
 // A thread's vectors of its team's region, which lie evenly apart.
-struct Share {
+struct Portion {
   int64_t first, apart;
   int count, width, last_width;
 
-  TL_DEVICE Share(const tl_quantize_params& p, uint32_t region, int member) {
+  TL_DEVICE Portion(const tl_quantize_params& p, uint32_t region, int member) {
     const bool is_square = p.per == TL_PER_SQUARE;
     const uint32_t band = region / p.across, left = (region - band * p.across) * TL_SCALE_BLOCK;
     const int64_t top = is_square ? band % p.down * TL_SCALE_BLOCK : 0;
@@ -40,96 +42,87 @@ struct Share {
   TL_DEVICE Spot whole_vector(int i) const { return {first + i * apart, i < count ? kVector : 0}; }
 };
 
-// `Whole` says that every vector is whole and aligned, or absent.
+// `Whole` says that every vector is whole and aligned, or absent. What is absent reads as zeros.
 template <int Dtype, bool Whole>
-struct Vector {
-  static constexpr int kWords = Dtype == TL_F32 ? kVector : kVector / 2;
-  uint32_t words[kWords];
-
-  TL_DEVICE void load(const void* x, Spot at) {
-    const char* from = static_cast<const char*>(x) + at.first * tl_dtype_size(tl_dtype(Dtype));
+static TL_DEVICE Packed<Dtype, kVector> load_vector(const void* x, Spot at) {
+  using Vector = Packed<Dtype, kVector>;
+  constexpr int kBytes = sizeof(Vector) / kVector, kRun = kVectorLength<Dtype>;
+  const DenseLine line = {static_cast<char*>(const_cast<void*>(x)) + at.first * kBytes, 1};
+  uint4 units[kVector / kRun];
 #pragma unroll
-    for (int i = 0; i < kWords && Whole; i += 4) {
-      const uint4 unit = at.count ? *reinterpret_cast<const uint4*>(from + 4 * i) : uint4{};
-      words[i] = unit.x, words[i + 1] = unit.y, words[i + 2] = unit.z, words[i + 3] = unit.w;
-    }
-    const auto half = [&](int i) -> uint32_t { return i < at.count ? reinterpret_cast<const uint16_t*>(from)[i] : 0; };
+  for (int i = 0; i < kVector / kRun; i++) {
+    if (Whole) units[i] = at.count ? reinterpret_cast<const uint4*>(line.start)[i] : uint4{};
+    if (!Whole) units[i] = read_elements<kBytes, kRun>(line, i * kRun, {0, at.count});
+  }
+  return reinterpret_cast<const Vector&>(units);
+}
+
+template <int Format, bool Whole>
+static TL_DEVICE void store_vector(void* q, Spot at, const Floats<kVector>& x, float factor) {
+  uint64_t bytes = 0;
 #pragma unroll
-    for (int i = 0; i < kWords && !Whole; i++) {
-      if (Dtype == TL_F32) words[i] = i < at.count ? reinterpret_cast<const uint32_t*>(from)[i] : 0;
-      if (Dtype != TL_F32) words[i] = half(2 * i) | half(2 * i + 1) << 16;
-    }
-  }
-
-  TL_DEVICE float2 pair(int i) const {
-    if constexpr (Dtype == TL_F32) return {__uint_as_float(words[2 * i]), __uint_as_float(words[2 * i + 1])};
-    if constexpr (Dtype != TL_F32) return unpack<Dtype>(words[i]);
-  }
-
-  // Magnitudes order as their bits do, with NaN on top. Those of 16 bits stay in pairs.
-  TL_DEVICE uint32_t greatest(uint32_t so_far) const {
-#pragma unroll
-    for (uint32_t word : words)
-      so_far = Dtype == TL_F32 ? max(so_far, word & 0x7FFFFFFF) : __vmaxu2(so_far, word & 0x7FFF7FFF);
-    return so_far;
-  }
-
-  static TL_DEVICE uint32_t as_f32(uint32_t greatest) {
-    if constexpr (Dtype == TL_F32) return greatest;
-    if constexpr (Dtype != TL_F32) return __float_as_uint(unpack<Dtype>(max(greatest & 0xFFFF, greatest >> 16)).x);
-  }
-
-  template <int Format>
-  TL_DEVICE void store(void* q, Spot at, float factor) const {
-    uint64_t bytes = 0;
-#pragma unroll
-    for (int i = 0; i < kVector / 2; i++)
-      bytes |= uint64_t{pack_fp8<Format>(pair(i).x * factor, pair(i).y * factor)} << 16 * i;
-    uint8_t* to = static_cast<uint8_t*>(q) + at.first;
-    if (Whole && at.count) *reinterpret_cast<uint64_t*>(to) = bytes;
+  for (int e = 0; e < kVector; e += 2)
+    bytes |= uint64_t{pack_fp8<Format>(x.at[e] * factor, x.at[e + 1] * factor)} << 8 * e;
+  uint8_t* to = static_cast<uint8_t*>(q) + at.first;
+  if (Whole && at.count) *reinterpret_cast<uint64_t*>(to) = bytes;
 #pragma unroll 1
-    for (int i = 0; !Whole && i < at.count; i++) to[i] = bytes >> 8 * i;
+  for (int i = 0; !Whole && i < at.count; i++) to[i] = bytes >> 8 * i;
+}
+
+// Magnitudes order as their bits do, with NaN on top. Those of 16 bits stay in pairs.
+template <int Dtype>
+struct RunningMagnitude {
+  uint32_t bits = 0;
+
+  TL_DEVICE void add(const Packed<Dtype, kVector>& x) {
+#pragma unroll
+    for (uint32_t word : x.words)
+      bits = Dtype == TL_F32 ? max(bits, word & 0x7FFFFFFF) : __vmaxu2(bits, word & 0x7FFF7FFF);
+  }
+
+  TL_DEVICE uint32_t as_f32() const {
+    if constexpr (Dtype == TL_F32) return bits;
+    if constexpr (Dtype != TL_F32) return __float_as_uint(unpack<Dtype>(max(bits & 0xFFFF, bits >> 16)).x);
   }
 };
 
-static TL_DEVICE float greatest_of_team(uint32_t bits, int team) {
-  __shared__ uint32_t of_warps[32];
+struct MergeMagnitudes {
+  TL_DEVICE uint32_t across(uint32_t bits, int lanes) const {
+    if (lanes == 32) return __reduce_max_sync(kAllLanes, bits);
 #pragma unroll 1
-  for (int other = min(team, 32) / 2; other > 0; other /= 2) bits = max(bits, __shfl_xor_sync(kAllLanes, bits, other));
-  if (team <= 32) return __uint_as_float(bits);
-  if (lane_id() == 0) of_warps[threadIdx.x / 32] = bits;
-  __syncthreads();
-  return __uint_as_float(
-      __reduce_max_sync(kAllLanes, of_warps[(threadIdx.x & -team) / 32 + (lane_id() & team / 32 - 1)]));
-}
+    for (int other = lanes / 2; other > 0; other /= 2) bits = max(bits, __shfl_xor_sync(kAllLanes, bits, other));
+    return bits;
+  }
+};
 
 template <int Dtype, bool Whole>
 static TL_DEVICE void quantize(const tl_quantize_params& p) {
-  // Single elements take many registers on their way in.
-  constexpr int kHeld = Whole ? TL_QUANTIZE_HELD_BYTES / sizeof(Vector<Dtype, Whole>) : 2;
-  const int team = 1 << p.team_shift, member = threadIdx.x & (team - 1);
+  using Vector = Packed<Dtype, kVector>;
+  constexpr int kHeld = Whole ? TL_QUANTIZE_HELD_BYTES / sizeof(Vector) : 2;  // single elements take many registers
+  const int member = threadIdx.x & ((1 << p.team_shift) - 1);
   const uint32_t number = blockIdx.x * (blockDim.x >> p.team_shift) + (threadIdx.x >> p.team_shift);
-  const Share share(p, number, member);
-  const auto spot = [&](int i) { return Whole ? share.whole_vector(i) : share.vector(i); };
-  Vector<Dtype, Whole> held[kHeld], more;
-  uint32_t own = 0;
+  const Portion portion(p, number, member);
+  const auto spot = [&](int i) { return Whole ? portion.whole_vector(i) : portion.vector(i); };
+  const auto load = [&](int i) { return load_vector<Dtype, Whole>(p.x, spot(i)); };
+  Vector held[kHeld];
+  RunningMagnitude<Dtype> own;
   wait_for_previous_kernel();
 #pragma unroll
-  for (int i = 0; i < kHeld; i++) held[i].load(p.x, spot(i));
+  for (int i = 0; i < kHeld; i++) held[i] = load(i);
 #pragma unroll 1
-  for (int i = kHeld; i < share.count; i++) more.load(p.x, spot(i)), own = more.greatest(own);
-  for (const auto& vector : held) own = vector.greatest(own);
-  const float greatest =
-      p.greatest && !p.measures ? __uint_as_float(*p.greatest) : greatest_of_team(more.as_f32(own), team);
-  if (p.measures) return void(member == 0 && atomicMax(p.greatest, __float_as_uint(greatest)));
-  const float scale = scale_for(greatest, p.format, p.power_of_two), factor = fast_reciprocal(scale);
+  for (int i = kHeld; i < portion.count; i++) own.add(load(i));
+  for (const Vector& vector : held) own.add(vector);
+  const uint32_t greatest =
+      p.greatest && !p.measures ? *p.greatest : Team(p.team_shift, 1).reduce(0, own.as_f32(), MergeMagnitudes());
+  if (p.measures) return void(member == 0 && atomicMax(p.greatest, greatest));
+  const float scale = scale_for(__uint_as_float(greatest), p.format, p.power_of_two), factor = fast_reciprocal(scale);
   if (member == 0 && number < (p.greatest ? 1 : p.regions)) static_cast<float*>(p.scales)[number] = scale;
   with_constant<TL_E4M3, TL_E5M2 + 1>(p.format, [&](auto format) {
 #pragma unroll
-    for (int i = 0; i < kHeld; i++) held[i].template store<format.value>(p.q, spot(i), factor);
+    for (int i = 0; i < kHeld; i++) store_vector<format.value, Whole>(p.q, spot(i), held[i].floats(), factor);
 #pragma unroll 1
-    for (int i = kHeld; i < share.count; i++)
-      more.load(p.x, spot(i)), more.template store<format.value>(p.q, spot(i), factor);
+    for (int i = kHeld; i < portion.count; i++)
+      store_vector<format.value, Whole>(p.q, spot(i), load(i).floats(), factor);
   });
 }
 
@@ -151,7 +144,7 @@ static TL_DEVICE const char* row_in(const tl_matrix& m, int64_t outer, int64_t i
 // A thread takes a vector. The scales are f32.
 extern "C" __global__ void __launch_bounds__(TL_QUANTIZE_LEAST_THREADS)
     dequantize(const __grid_constant__ tl_dequantize_params p) {
-  const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x, each = (p.cols + kVector - 1) / kVector;
+  const int64_t index = thread_number(), each = (p.cols + kVector - 1) / kVector;
   const int64_t row = index / each, batch = row / p.rows, outer = batch / p.inner,
                 first = (index - row * each) * kVector;
   const int64_t inner = batch - outer * p.inner, within = row - batch * p.rows,
@@ -161,23 +154,12 @@ extern "C" __global__ void __launch_bounds__(TL_QUANTIZE_LEAST_THREADS)
   const float* scales = reinterpret_cast<const float*>(row_in(s, outer, inner, within >> p.scales.row_shift, 4));
   wait_for_previous_kernel();
   if (index >= p.vectors) return;
-  float x[kVector];
-#pragma unroll
-  for (int i = 0; i < kVector; i++) {
+  const auto x = make_floats<kVector>([&](int i) {
     const int64_t col = first + (i < count ? i : 0);
-    x[i] =
-        unpack_fp8(uint8_t(q[col * p.q.col]), p.q.dtype) * (s.data ? scales[(col >> p.scales.col_shift) * s.col] : 1.f);
-  }
-  char* to = static_cast<char*>(p.result) + (row * p.cols + first << size_shift(p.dtype));
-  if (p.dtype != TL_F32 && count == kVector && reinterpret_cast<uint64_t>(to) % 16 == 0) {
-    const auto pair = [&](int i) {
-      return p.dtype == TL_BF16 ? pack<TL_BF16>(x[i], x[i + 1]) : pack<TL_F16>(x[i], x[i + 1]);
-    };
-    return void(*reinterpret_cast<uint4*>(to) = {pair(0), pair(2), pair(4), pair(6)});
-  }
-#pragma unroll
-  for (int i = 0; i < kVector; i++) {
-    if (i < count && p.dtype == TL_F32) reinterpret_cast<float*>(to)[i] = x[i];
-    if (i < count && p.dtype != TL_F32) reinterpret_cast<uint16_t*>(to)[i] = encode(x[i], p.dtype);
-  }
+    return unpack_fp8(uint8_t(q[col * p.q.col]), p.q.dtype) *
+           (s.data ? scales[(col >> p.scales.col_shift) * s.col] : 1.f);
+  });
+  char* to = static_cast<char*>(p.result) + (row * p.cols + first) * element_bytes(p.dtype);
+  write_vector({to, 1, is_aligned<kVector>(reinterpret_cast<uint64_t>(to), element_bytes(p.dtype))}, p.dtype, 0,
+               {0, int(count)}, x);
 }
