@@ -78,7 +78,8 @@ end)
 
 test("over many rows, where blocks wait for each other, the gradients have the same bits on every run", function()
   local large = T.device() == "gpu" and not test.small
-  for _, dims in ipairs(large and { { 90001, 768 }, { 20001, 4096 }, { 1201, 40001 } } or { { 70, 8 } }) do
+  local sizes = { { 90001, 768 }, { 20001, 4096 }, { 1201, 40000 }, { 1201, 40001 } }
+  for _, dims in ipairs(large and sizes or { { 70, 8 } }) do
     local dy, x, weight = T.randn(dims), T.randn(dims), T.randn { dims[2] }
     local function gradients() return T.layernorm_backward(dy, x, { weight = weight, bias = weight }) end
     test.checks(gradients)

@@ -10,16 +10,19 @@ class Pacer {
  public:
   TL_DEVICE explicit Pacer(const tl_pace& pace) : pace_(pace) {}
 
-  // Holds the block's first thread back while it is too far ahead of the mean. The others wait at their next barrier.
+  // Holds the block's first warp back while it is too far ahead of the mean. The others wait at their next barrier. All
+  // its lanes look, since one that waited alone could stay apart from the rest, and make the warp run everything twice.
   TL_DEVICE void start_step(int step) {
-    if (threadIdx.x > 0 || !pace_.started) return;
+    if (threadIdx.x >= 32 || !pace_.started) return;
     const int due = step * gridDim.x - pace_.lead;
+    seen_ = uniform(seen_);
 #pragma unroll 1
     for (int look = 0; seen_ < due; look++) {
-      seen_ = look < kMostLooks ? *static_cast<volatile uint32_t*>(pace_.started) : kGivenUp;
+      seen_ = look < kMostLooks ? uniform(*static_cast<volatile uint32_t*>(pace_.started)) : kGivenUp;
     }
-    if (seen_ == kGivenUp) return void(count());
-    seen_ = count();  // which is not awaited before the next step
+    if (threadIdx.x == 0 && seen_ == kGivenUp) count();
+    if (threadIdx.x == 0 && seen_ != kGivenUp) seen_ = count();  // which is not awaited before the next step
+    __syncwarp();
   }
 
  private:

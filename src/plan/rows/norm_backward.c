@@ -3,7 +3,7 @@
 #include "plan/rows/norm_backward.h"
 
 enum { TEAMS_A_THREAD = 8, DEEPEST_SUM = TL_ROW_THREADS / 8 };  // of sum_columns, whose reads then still fill sectors
-enum { LEAST_PACED_STEPS = 32, LEAST_PACED_THREADS = 256 };     // of a block; smaller ones would queue at the counter
+enum { LEAST_PACED_STEPS = 16, LEAST_PACED_THREADS = 256 };     // of a block; with fewer, a pace gains nothing
 
 // The kernel writes dx in the dtype in which it reads dy.
 static tl_dtype working_dtype(const tl_call* call) { return tl_dtype_beside(call->inputs[0]->dtype, call->outputs[0]); }
@@ -103,11 +103,13 @@ static int plan_column_sums(tl_plan* plan, tl_column_sums* sums) {
 }
 
 // A block may be a step and a quarter ahead of the mean. With less than a step it would always wait to hear the count.
-static tl_pace pace_of(const tl_plan* plan, const tl_row_sharing* s, int64_t groups, int64_t rows) {
+// Rows that start inside a vector are not held back by memory, so they run free.
+static tl_pace pace_of(const tl_plan* plan, const tl_row_traits* t, const tl_row_sharing* s, int64_t groups,
+                       int64_t rows) {
   const int64_t blocks = groups * s->cluster;
   const int64_t steps = tl_divide_up(rows, s->block_threads / s->threads_per_row) * s->cluster;
   const bool pays = s->split == 1 && s->block_threads >= LEAST_PACED_THREADS && steps >= LEAST_PACED_STEPS * blocks;
-  if (!pays || steps > INT32_MAX / 2) return (tl_pace){0};
+  if (!pays || t->alignment > 1 || steps > INT32_MAX / 2) return (tl_pace){0};
   return (tl_pace){plan->places.counters, (int32_t)steps, (int32_t)(blocks * 5 / 4)};
 }
 
@@ -136,7 +138,7 @@ static int plan_kernels(tl_plan* plan, const tl_call* call, const tl_choice* cho
                                     .column_threads = tl_column_threads(&t, s->threads_per_row, s->block_threads),
                                     .eps = (float)p.eps,
                                     .share = 1 / (float)p.rows.columns,
-                                    .pace = pace_of(plan, s, groups, p.rows.count)};
+                                    .pace = pace_of(plan, &t, s, groups, p.rows.count)};
   tl_column_sums sums = {.columns = p.rows.columns, .teams = count_partial_rows(&params, s, groups)};
   redirect(plan, &params.problem.dweight, length, common, &sums);
   redirect(plan, &params.problem.dbias, length, common, &sums);

@@ -51,9 +51,9 @@ static void choose_sharing(const tl_row_traits* t, tl_norm_backward_config* c) {
   const bool clusters = s->cluster > 1 || (s->cluster == TL_OPEN && alone && parts <= t->most_cluster);
   tl_fill_open(&s->split, clusters ? 1 : parts);
   tl_fill_open(&s->cluster, clusters && s->split == 1 ? tl_power_above(parts) : 1);
-  // Where there are rows enough, memory is 2% faster if a multiprocessor's teams keep in step.
+  // Where there are rows enough, a multiprocessor's teams keep in step, as one block that can be paced.
   const bool in_step =
-      s->threads_per_row > 32 && t->rows * s->threads_per_row >= 8LL * t->sms * TL_ROW_THREADS &&
+      t->rows * s->threads_per_row >= 8LL * t->sms * TL_ROW_THREADS &&
       shared_kib(t, s->threads_per_row, TL_ROW_THREADS, (int)tl_most(c->stages, LEAST_STAGES)) <= t->most_shared_kib &&
       c->blocks_per_sm <= 1;
   const int64_t usual = in_step ? TL_ROW_THREADS : tl_least(USUAL_THREADS, widest);
