@@ -63,6 +63,18 @@ local function product_in_c(a, b)
   end
 end
 
+---@param x Tensor a square matrix
+---@return Tensor heads its elements as one sequence, with four heads
+local function as_heads(x) return x:reshape { 1, 4, x.shape[1], -1 } end
+
+---@param x Tensor
+---@return Tensor positions one for each of its rows
+local function row_numbers(x)
+  local list = {}
+  for i = 1, x.shape[1] do list[i] = i - 1 end
+  return T.tensor(list, "i32")
+end
+
 local function check_time(quick)
   local size = quick and 16 or 8192
   local a, b = T.randn { size, size }, T.randn { size, size }:t()
@@ -138,6 +150,43 @@ return {
   end),
   call_row("a + b", 1, function(a, b) return function() return a + b end end),
   call_row("t:sum(axis)", 1, function(a) return function() a:sum(1) end end),
+  call_row("T.attention", 1, function(a)
+    local x = as_heads(a)
+    return function() T.attention(x, x, x, { causal = true }) end
+  end),
+  call_row("T.attention_backward", 3, function(a)
+    local x = as_heads(a)
+    local out, lse = T.attention(x, x, x, { causal = true })
+    return function() T.attention_backward(x, x, x, x, out, lse, { causal = true }) end
+  end),
+  call_row("T.rmsnorm", 1, function(a, _, row) return function() T.rmsnorm(a, { weight = row }) end end),
+  call_row("T.layernorm_backward", 2, function(a, _, row)
+    return function() T.layernorm_backward(a, a, { weight = row, bias = row }) end
+  end),
+  call_row("T.cross_entropy", 1, function(a)
+    local targets = row_numbers(a)
+    return function() T.cross_entropy(a, targets) end
+  end),
+  call_row("T.rope", 1, function(a)
+    local x = as_heads(a)
+    local angles = T.rand({ x.shape[3], x.shape[4] / 2 }, "f32")
+    return function() T.rope(x, angles, angles) end
+  end),
+  call_row("T.take", 1, function(a)
+    local positions = row_numbers(a)
+    return function() T.take(a, positions) end
+  end),
+  call_row("T.topk", 1, function(a) return function() T.topk(a, 8) end end),
+  call_row("T.route", 2, function(a)
+    local experts, count = select(2, T.topk(a, 8)), a.shape[2]
+    return function() T.route(experts, count) end
+  end),
+  call_row("T.quantize", 1, function(a) return function() T.quantize(a, { per = "row" }) end end),
+  call_row("T.gemm in FP8", 1, function(a)
+    local q, scale = T.quantize(a, { per = "row" })
+    local w, w_scale = q:t(), scale:t()
+    return function() T.gemm(q, w, { a_scale = scale, b_scale = w_scale }) end
+  end),
   { name = "host time of tl_gemm", most = 5, measure = call_time(product_in_c, 1) },
   { name = "start to first GPU result", most = 1000, unit = "ms",
     measure = process_time "local a = T.ones { 64, 64 }; assert(T.gemm(a, a):get(0, 0) == 64)" },
