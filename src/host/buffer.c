@@ -45,18 +45,47 @@ static void clear_shelf(shelf* s) {
   while (s->count > 0) tl_gpu_free(gpu(), take_spare(s));
 }
 
+// The shelves of other sizes go first, since this one is in use.
+static void make_room(shelf* in_use) {
+  if (spare_bytes == in_use->bytes * in_use->count) tl_gpu_free(gpu(), take_spare(in_use));
+  for (shelf* s = shelves; s < shelves + SHELVES; s++) {
+    if (s != in_use) clear_shelf(s);
+  }
+}
+
 static void shelve(void* data, int64_t bytes) {
   shelf* s = shelf_for(bytes);
   if (bytes > LARGEST_SPARE || (s->bytes == bytes && s->count == SHELF_CAPACITY)) {
     tl_gpu_free(gpu(), data);
     return;
   }
-  if (spare_bytes > tl_capacity_bytes(TL_GPU) / SHARE_OF_MEMORY) tl_release_spare_buffers();
+  if (spare_bytes > tl_capacity_bytes(TL_GPU) / SHARE_OF_MEMORY) make_room(s);
   if (s->bytes != bytes) clear_shelf(s);
   s->bytes = bytes, s->spares[s->count++] = data, spare_bytes += bytes;
 }
 
+enum { LARGEST_SCRATCH = 32 << 20 };
+
+static tl_buffer scratch;
+
+const tl_buffer* tl_scratch(void) { return &scratch; }
+
+static void release_scratch(void) {
+  if (scratch.data) tl_gpu_free(gpu(), scratch.data);
+  scratch = (tl_buffer){0};
+}
+
+bool tl_enlarge_scratch(int64_t bytes) {
+  if (bytes > LARGEST_SCRATCH) return false;
+  release_scratch();
+  void* data = NULL;
+  if (tl_gpu_allocate(gpu(), &data, bytes) || !data) return false;
+  scratch = (tl_buffer){data, bytes, TL_GPU};
+  return true;
+}
+
 void tl_release_spare_buffers(void) {
+  release_scratch();
   for (shelf* s = shelves; s < shelves + SHELVES; s++) clear_shelf(s);
 }
 

@@ -23,5 +23,12 @@ extern double tl_buffers_released;
 int64_t tl_live_bytes(tl_device device);
 int64_t tl_capacity_bytes(tl_device device);
 
-// Gives the driver back the small buffers that are kept for reuse.
+// Memory on the GPU that one op after another uses, so that none is planned twice for want of a workspace. It is not
+// counted, and may hold nothing.
+const tl_buffer* tl_scratch(void);
+
+// False if that is more than is worth keeping, or than there is.
+bool tl_enlarge_scratch(int64_t bytes);
+
+// Gives the driver back the scratch memory, and the small buffers that are kept for reuse.
 void tl_release_spare_buffers(void);

@@ -1,6 +1,7 @@
 #include "host/script_context.h"
 
 #include "core/error.h"
+#include "host/buffer.h"
 
 static tl_context* context;
 static int opened;  // the ordinal of its GPU
@@ -29,4 +30,12 @@ int tl_script_run(const tl_call* call, const tl_choice* choice, void* workspace,
   const int status = choice ? tl_run(context, call, choice) : tl_dispatch(context, call);
   if (workspace) tl_context_use_workspace(context, NULL, 0);
   return status;
+}
+
+int tl_script_run_in_scratch(const tl_call* call, const tl_choice* choice) {
+  if (call->device != TL_GPU) return tl_script_run(call, choice, NULL, 0);
+  const tl_buffer* scratch = tl_scratch();
+  const int status = tl_script_run(call, choice, scratch->data, scratch->bytes);
+  if (status != TL_NEEDS_WORKSPACE || !tl_enlarge_scratch(tl_context_workspace_needed(context))) return status;
+  return tl_script_run(call, choice, scratch->data, scratch->bytes);
 }

@@ -16,3 +16,6 @@ void tl_script_adopt_gpu(tl_context* on_gpu, int ordinal);
 // Runs a call, with the choice that it asks for if none is given. The context has the workspace only meanwhile, so no
 // error in Lua can leave it with one that has been freed.
 int tl_script_run(const tl_call* call, const tl_choice* choice, void* workspace, int64_t bytes);
+
+// The same, with the scratch memory of buffer.h for a workspace. If that cannot be large enough, the status says so.
+int tl_script_run_in_scratch(const tl_call* call, const tl_choice* choice);

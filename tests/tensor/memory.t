@@ -37,6 +37,19 @@ test("a small buffer is used again by one tensor of its size, and is not counted
   test.equal(T.memory().used, before)
 end)
 
+test("workspaces that grow, shrink and are too large to keep all serve, and none is left over", function()
+  test.needs_gpu()
+  local before = T.memory().used
+  for _, rows in ipairs(test.small and { 128, 256, 128 } or { 128, 1024, 128, 4096, 256 }) do
+    local a = T.ones { rows, 256 }
+    local b = a:t()
+    local c = T.gemm(a, b, { dtype = "f32", config = { split_k = 2, merge = "pass" } })
+    test.equal({ c:min(), c:max() }, { 256, 256 })
+    for _, t in ipairs { a, b, c } do t:free() end
+  end
+  test.equal(T.memory().used, before)
+end)
+
 test("a view outlives its owner", function()
   for i = 1, test.small and 20 or 300 do
     local view = T.full({ 64, 64 }, i, "f32"):slice { 60 }

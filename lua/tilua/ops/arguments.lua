@@ -18,6 +18,7 @@ local Flag, Pair, Whole = ffi.typeof "bool[1]", ffi.typeof "double[2]", ffi.type
 ---@field op string
 ---@field held any[]
 ---@field operands any[] each operand, after its tl_tensor
+---@field structs table<ffi.ctype*, any> of options
 ---@field config? table|"heuristic" the latest that was given
 local arguments = {}
 
@@ -176,7 +177,7 @@ function arguments:config_text(_, x)
 end
 
 ---@param x any
----@return table
+---@return any per a tl_per_option
 function arguments:per(_, x) return chain.per(self.op, self:hold(x)) end
 
 ---An option means the same to every op that takes it.
@@ -205,6 +206,17 @@ local function with_inherited(given, names)
   return plain
 end
 
+---The engine keeps no pointer to an op's options, so one struct serves again and again.
+---@param self Arguments
+---@param Struct ffi.ctype*
+---@return any
+local function zeroed(self, Struct)
+  local struct = self.structs[Struct] or Struct()
+  self.structs[Struct] = struct
+  ffi.fill(struct, ffi.sizeof(struct) --[[@as integer]])
+  return struct
+end
+
 ---Makes the function that turns an op's table of options into its struct.
 ---@param op string
 ---@param struct string
@@ -222,7 +234,7 @@ function arguments.reader(op, struct, names)
   return function(self, given)
     if given == nil then return nil end
     if type(given) ~= "table" or getmetatable(given) then given = with_inherited(vet(given), names) end
-    return fill(self, Struct(), given, next(given))
+    return fill(self, zeroed(self, Struct), given, next(given))
   end
 end
 

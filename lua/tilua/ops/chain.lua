@@ -12,6 +12,7 @@ local C = native.C
 -- A tl_chain that ends after its last step.
 local Steps, chain_pointer = ffi.typeof "struct { int32_t length; tl_step steps[?]; }", ffi.typeof "tl_chain*"
 local Value, STEP_BYTES, HEAD_BYTES = ffi.typeof "tl_value", ffi.sizeof "tl_step", ffi.offsetof("tl_chain", "steps")
+local Per = ffi.typeof "tl_per_option"
 
 ---@alias Operand Tensor|Sparse
 
@@ -60,17 +61,20 @@ function chain.c_chain(self) return ffi.cast(chain_pointer, self.__steps) end
 ---@param link Link
 function chain.vet_map(link) native.pointer(link.map) end
 
----The option `per` of quantizing, as the fields of a tl_per_option.
+---@param x any
+---@return boolean
+local function is_size(x) return type(x) == "number" and x % 1 == 0 and x >= 1 and x < 2 ^ 31 end
+
+---The option `per` of quantizing.
 ---@param op string
----@param given any
----@return table
+---@param given any which must outlive the result
+---@return any per a tl_per_option
 function chain.per(op, given)
-  if given == nil or type(given) == "string" then return { word = given } end
-  local function is_size(x) return type(x) == "number" and x % 1 == 0 and x >= 1 and x < 2 ^ 31 end
+  if given == nil or type(given) == "string" then return Per(given) end
   if shape.list_length(given) ~= 2 or not (is_size(given[1]) and is_size(given[2])) then
     errors.raise('%s: per must be "tensor", "row", { 1, 128 } or { 128, 128 }, got %s', op, errors.describe(given))
   end
-  return { rows = given[1], cols = given[2] }
+  return Per(nil, given[1], given[2])
 end
 
 local NO_STEPS = Steps(0)

@@ -3,6 +3,7 @@ local config_text = require "tilua.base.config_text"
 local device = require "tilua.tensor.device"
 local ffi = require "ffi"
 local native = require "tilua.base.native"
+local storage = require "tilua.tensor.storage"
 local tensor = require "tilua.tensor"
 
 local C = native.C
@@ -42,11 +43,13 @@ local function run_with_workspace(ready, subject, c_choice)
   return status
 end
 
+---The host's scratch memory serves as the workspace, unless a mode is watching for allocations.
 ---@param ready Ready
 ---@param subject any
 ---@param c_choice? any a tl_choice; by default the one that the call asks for
 function engine.run(ready, subject, c_choice)
-  local status = C.tl_script_run(ready(subject), c_choice, nil, 0)
+  local status = storage.hooks.allocated and C.tl_script_run(ready(subject), c_choice, nil, 0)
+    or C.tl_script_run_in_scratch(ready(subject), c_choice)
   if status == C.TL_NEEDS_WORKSPACE then status = run_with_workspace(ready, subject, c_choice) end
   if status ~= C.TL_NEEDS_VARIANT then return native.insist(status) end
   compile_variant(ready(subject))

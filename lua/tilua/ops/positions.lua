@@ -38,11 +38,11 @@ end
 local function is_known(t) return known[t] and known[t].version == t.storage.version end
 
 ---Says that an op has made these positions on the device, so that no other op waits to look at them.
----@param ... Tensor
----@return Tensor ...
-function positions.made_on_device(...)
-  for _, t in ipairs { ... } do t.storage.unseen = true end
-  return ...
+---@param t Tensor
+---@return Tensor t
+function positions.made_on_device(t)
+  t.storage.unseen = true
+  return t
 end
 
 ---A tensor is not read if it was made on the device, if a timed function has written it, or if a captured one uses it.

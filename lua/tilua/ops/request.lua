@@ -6,7 +6,7 @@ local dispatch = require "tilua.ops.dispatch"
 local engine = require "tilua.ops.engine"
 local errors = require "tilua.base.errors"
 local ffi = require "ffi"
-local geometry_of = require "tilua.tensor.geometry_of"
+local form_of = require "tilua.tensor.form_of"
 local layout = require "tilua.layout.layout"
 local native = require "tilua.base.native"
 local sparse = require "tilua.tensor.sparse"
@@ -28,7 +28,10 @@ local request = {}
 
 -- So that a whole call of an op fits in one trace. A loop would cut the trace, so what every call repeats is written as
 -- a tail call, which the last limit counts too.
-jit.opt.start("maxirconst=2000", "maxrecord=8000", "loopunroll=80")
+jit.opt.start("maxirconst=2000", "maxrecord=8000", "loopunroll=200")
+-- All ops pass through the same functions, whose traces fork for each op and each caller. Past the usual limits, the
+-- ops that a script comes to later would be interpreted, which takes five times as long.
+jit.opt.start("maxside=1000", "maxtrace=8000", "maxmcode=16384")
 
 ---Requests are large, so one is used again. It is taken while in use, since a mode may call ops meanwhile.
 ---@type Request?
@@ -37,7 +40,8 @@ local spare
 ---@param op string
 ---@return Request
 function request.start(op)
-  local self = spare or setmetatable({ c = ffi.new "tl_request", own = {}, held = {}, operands = {} }, Request)
+  local self = spare
+    or setmetatable({ c = ffi.new "tl_request", own = {}, held = {}, operands = {}, structs = {} }, Request)
   spare, self.op, self.released, self.invariance_given = nil, op, C.tl_buffers_released, false
   C.tl_request_clear(self.c)
   return self
@@ -73,7 +77,7 @@ function Request:tensor_at(described)
   local place = self:place_of(described)
   if not place then return sparse.values_of(self:operand_at(described)) end
   if not self.own[place] then
-    local base, seen = self:tensor_at(self.c.own[place].base), geometry_of(described)
+    local base, seen = self:tensor_at(self.c.own[place].base), form_of(described)
     self.own[place] = tensor.borrowed(tensor.view(base, seen.dims, seen.pitches))
   end
   return self.own[place]

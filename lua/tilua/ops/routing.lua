@@ -1,8 +1,8 @@
 -- The ops that choose rows and move them: topk, route, take, index_copy and index_add. Their rules are in
 -- src/ops/routing.
 local arguments = require "tilua.ops.arguments"
+local made_on_device = require("tilua.ops.positions").made_on_device
 local options = require "tilua.base.options"
-local positions = require "tilua.ops.positions"
 local request = require "tilua.ops.request"
 
 local C = require("tilua.base.native").C
@@ -19,7 +19,7 @@ local topk_options = arguments.reader("topk", "tl_routing_options", { "backend" 
 function routing.topk(x, k, o)
   local r = request.start "topk"
   local values, places = r:serve(C.tl_request_topk(r.c, r:dense("x", x), r:whole("k", k)[0], topk_options(r, o)))
-  return values, (positions.made_on_device(places))
+  return values, made_on_device(places)
 end
 
 local route_options = arguments.reader("route", "tl_routing_options", { "backend" })
@@ -32,8 +32,9 @@ local route_options = arguments.reader("route", "tl_routing_options", { "backend
 ---@return Tensor slots
 function routing.route(experts, count, o)
   local r = request.start "route"
-  return positions.made_on_device(r:serve(C.tl_request_route(r.c, r:indices("experts", experts),
-    r:whole("count", count)[0], route_options(r, o))))
+  local offsets, gather, slots = r:serve(C.tl_request_route(r.c, r:indices("experts", experts),
+    r:whole("count", count)[0], route_options(r, o)))
+  return made_on_device(offsets), made_on_device(gather), made_on_device(slots)
 end
 
 local take_options = arguments.reader("take", "tl_take_options", { "weights", "dtype", "out", "backend" })

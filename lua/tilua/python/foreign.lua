@@ -3,36 +3,34 @@ local device = require "tilua.tensor.device"
 local dispatch = require "tilua.ops.dispatch"
 local dtype = require "tilua.tensor.dtype"
 local ffi = require "ffi"
-local geometry_of = require "tilua.tensor.geometry_of"
+local form_of = require "tilua.tensor.form_of"
 local native = require "tilua.base.native"
 local request = require "tilua.ops.request"
+local storage = require "tilua.tensor.storage"
 local tensor = require "tilua.tensor"
 
 local foreign = {}
 
 local NOWHERE = 256 -- the address of a tensor with no elements, which may have none
 
----@param geometry Geometry
+---@param form SharedForm
 ---@return integer elements from the first to the last
-local function span(geometry)
+local function span(form)
   local elements = 1
-  for axis, size in ipairs(geometry.dims) do elements = elements + (size - 1) * geometry.pitches[axis] end
-  return geometry.count > 0 and elements or 0
+  for axis, size in ipairs(form.dims) do elements = elements + (size - 1) * form.pitches[axis] end
+  return form.bytes > 0 and elements or 0
 end
 
----Its storage is never released, and is newer than any journal, since none could put it back.
 ---@param described any a tl_tensor
 ---@param storages table<number, Storage> by address, so that an input which is also an output is known as that
 ---@return Tensor
 local function view_of(described, storages)
-  local geometry, element = geometry_of(described), dtype.name_of(described.dtype)
-  local address = geometry.count > 0 and tonumber(ffi.cast("uintptr_t", described.data)) or NOWHERE
-  local memory = storages[address] or {
-    buffer = { data = ffi.cast("char*", address) }, bytes = 0, version = 0, serial = math.huge, users = 1, pins = 0,
-  }
-  storages[address], memory.bytes = memory, math.max(memory.bytes, span(geometry) * dtype.size[element])
-  local whole = { storage = memory, dtype = element, device = device.name_of(described.device) } --[[@as any]]
-  return tensor.view(whole, geometry.dims, geometry.pitches, 0)
+  local form = form_of(described)
+  local address = form.bytes > 0 and tonumber(ffi.cast("uintptr_t", described.data)) or NOWHERE
+  local memory = storages[address] or storage.foreign(address)
+  storages[address], memory.bytes = memory, math.max(memory.bytes, span(form) * dtype.size[form.dtype])
+  local whole = { storage = memory, dtype = form.dtype, device = form.device } --[[@as any]]
+  return tensor.view(whole, form.dims, form.pitches, 0)
 end
 
 ---Lua reuses memory as if there were one stream, so nothing of its own is left running on a borrowed one.

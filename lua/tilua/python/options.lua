@@ -9,7 +9,9 @@ local options = {}
 
 ---@param op string
 ---@return Arguments
-local function arguments_of(op) return setmetatable({ op = op, held = {}, operands = {} }, { __index = arguments }) end
+local function arguments_of(op)
+  return setmetatable({ op = op, held = {}, operands = {}, structs = {} }, { __index = arguments })
+end
 
 ---@param option string
 ---@return string? form the name of the method of Arguments that reads it

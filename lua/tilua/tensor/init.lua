@@ -4,11 +4,11 @@ local ffi = require "ffi"
 local device = require "tilua.tensor.device"
 local dtype = require "tilua.tensor.dtype"
 local errors = require "tilua.base.errors"
-local geometry_of = require "tilua.tensor.geometry_of"
+local form_of = require "tilua.tensor.form_of"
 local shape = require "tilua.tensor.shape"
 local storage = require "tilua.tensor.storage"
 
----Its fields lie behind `__fields`, as sealed.lua explains. Only `free` changes any.
+---Its fields lie behind other names, for the reason that sealed.lua gives. Only `free` changes any.
 ---@class Tensor
 ---@field dims integer[] the shape; never changed
 ---@field pitches integer[] the strides, in elements; never changed
@@ -24,9 +24,7 @@ local storage = require "tilua.tensor.storage"
 local tensor = {}
 
 local C = require("tilua.base.native").C
-local View = ffi.typeof "tl_tensor"
-local NOTHING = ffi.new "tl_buffer"
-local VIEW = {} -- the key of a tensor's tl_tensor among its fields, which no script can name
+local View, VIEW_BYTES = ffi.typeof "tl_tensor", assert(ffi.sizeof "tl_tensor")
 local void_pointer, uintptr = ffi.typeof "void*", ffi.typeof "uintptr_t"
 
 ---@type table<string, function>
@@ -43,9 +41,12 @@ local HINTS = {
   dtype = "t:to", device = "t:to", storage = "t:copy", freed = "t:free",
 }
 
+local IN_FORM = { dims = true, pitches = true, offset = true, dtype = true, device = true }
+
 function Tensor.__index(t, key)
-  local field = t.__fields[key]
-  if field ~= nil then return field end
+  if IN_FORM[key] then return t.__form[key] end
+  if key == "storage" then return t.__storage end
+  if key == "freed" then return t.__freed or nil end
   if key == "shape" then return shape.for_user(t.dims) end
   if key == "strides" then return shape.for_user(t.pitches) end
   if type(key) == "number" then errors.raise("a tensor cannot be indexed with [%s]; use t:get or t:slice", key) end
@@ -69,19 +70,16 @@ function tensor.is(x) return getmetatable(x) == Tensor end
 ---@return Tensor
 function tensor.expect(op, name, x)
   if getmetatable(x) ~= Tensor then errors.raise("%s: %s must be a tensor, got %s", op, name, errors.describe(x)) end
-  if x.__fields.freed then errors.raise("%s: %s has been freed", op, name) end
+  if x.__freed then errors.raise("%s: %s has been freed", op, name) end
   return x
 end
 
----@param geometry Geometry a contiguous one
----@param element Dtype
----@param where Device
+---Each op makes tensors, and what they cost the collector is much of its time on the host. So one is a single table.
+---@param form Form
+---@param memory Storage
 ---@return Tensor
-local function allocate(geometry, element, where)
-  local memory = storage.allocate(geometry.count * dtype.size[element], where)
-  return setmetatable({ __fields = {
-    dims = geometry.dims, pitches = geometry.pitches, offset = 0, dtype = element, device = where, storage = memory,
-  } }, Tensor)
+local function new(form, memory)
+  return setmetatable({ __form = form, __storage = memory, __view = false, __freed = false }, Tensor)
 end
 
 ---Uninitialised and contiguous.
@@ -90,13 +88,15 @@ end
 ---@param where Device
 ---@return Tensor
 function tensor.allocate(dims, element, where)
-  return allocate({ dims = dims, pitches = shape.contiguous_pitches(dims), count = shape.count(dims) }, element, where)
+  local form = { dims = dims, pitches = shape.contiguous_pitches(dims), offset = 0, dtype = element, device = where }
+  return new(form, storage.allocate(shape.count(dims) * dtype.size[element], where))
 end
 
 ---@param described any a contiguous tl_tensor
 ---@return Tensor uninitialised
 function tensor.allocate_as(described)
-  return allocate(geometry_of(described), dtype.name_of(described.dtype), device.name_of(described.device))
+  local form = form_of(described)
+  return new(form, storage.allocate(form.bytes, form.device))
 end
 
 ---Another view of t's storage. `offset` counts from the start of the storage.
@@ -108,9 +108,8 @@ end
 function tensor.view(t, dims, pitches, offset)
   local memory = t.storage
   memory.users = memory.users + 1
-  return setmetatable({ __fields = {
-    dims = dims, pitches = pitches, offset = offset or t.offset, dtype = t.dtype, device = t.device, storage = memory,
-  } }, Tensor)
+  local form = { dims = dims, pitches = pitches, offset = offset or t.offset, dtype = t.dtype, device = t.device }
+  return new(form, memory)
 end
 
 ---Gives up a new view's share of the memory, so that freeing the other tensor of the two releases it at once. One of
@@ -124,9 +123,8 @@ end
 
 ---@param t Tensor
 local function let_go(t)
-  local memory = t.__fields.storage
-  t.__fields.storage = { buffer = NOTHING, bytes = 0, version = memory.version + 1, serial = memory.serial, users = 0,
-    pins = 0 }
+  local memory = t.__storage
+  t.__storage = storage.gone(memory)
   storage.leave(memory)
 end
 
@@ -134,7 +132,7 @@ end
 ---@param t Tensor
 function methods.free(t)
   if tensor.is(t) and t.freed then return end
-  tensor.expect("free", "self", t).__fields.freed = true
+  tensor.expect("free", "self", t).__freed = true
   storage.when_unpinned(t.storage, let_go, t)
 end
 
@@ -142,30 +140,37 @@ end
 ---@param t Tensor
 ---@return ffi.cdata*
 function tensor.pointer(t)
-  local fields = t.__fields
-  return ffi.cast(void_pointer, storage.data(fields.storage) + fields.offset * dtype.size[fields.dtype])
+  local form = t.__form
+  return ffi.cast(void_pointer, storage.data(t.__storage) + form.offset * dtype.size[form.dtype])
 end
 
 ---@param t Tensor
 ---@return integer
 function tensor.address(t) return tonumber(ffi.cast(uintptr, tensor.pointer(t))) --[[@as integer]] end
 
+---@param view any a tl_tensor
+---@param form Form
+local function write_form(view, form)
+  local dims, pitches = form.dims, form.pitches
+  view.dtype, view.device, view.rank = dtype.code[form.dtype], device.code[form.device], #dims
+  for axis = 1, #dims do view.shape[axis - 1], view.strides[axis - 1] = dims[axis], pitches[axis] end
+end
+
 ---@param t Tensor
 ---@return any view a new tl_tensor
-function tensor.describe(t)
-  local view, dims, pitches = View() --[[@as any]], t.dims, t.pitches
-  view.data, view.dtype, view.device, view.rank = tensor.pointer(t), dtype.code[t.dtype], device.code[t.device], #dims
-  for axis = 1, #dims do view.shape[axis - 1], view.strides[axis - 1] = dims[axis], pitches[axis] end
+local function describe(t)
+  local form, view = t.__form, View() --[[@as any]]
+  if form.described then ffi.copy(view, form.described, VIEW_BYTES) else write_form(view, form) end
+  view.data = tensor.pointer(t)
   return view
 end
 
 ---@param t Tensor
 ---@return any view its own tl_tensor, which lasts as long as it does and must not be changed
 function tensor.c_view(t)
-  local fields = t.__fields
-  storage.data(fields.storage) -- raises if the memory is gone
-  fields[VIEW] = fields[VIEW] or tensor.describe(t)
-  return fields[VIEW]
+  storage.data(t.__storage) -- raises if the memory is gone
+  t.__view = t.__view or describe(t)
+  return t.__view
 end
 
 ---Notes that t has been written to.
@@ -184,7 +189,7 @@ function tensor.bytes(t) return shape.count(t.dims) * dtype.size[t.dtype] end
 ---A tl_tensor that says where t lies, though its memory may be gone.
 ---@param t Tensor
 ---@return any
-local function placed(t) return t.__fields[VIEW] or tensor.c_view(t) end
+local function placed(t) return t.__view or tensor.c_view(t) end
 
 ---Whether the elements lie in row-major order with no gaps.
 ---@param t Tensor

@@ -7,18 +7,25 @@ local native = require "tilua.base.native"
 local scoped = require "tilua.base.scoped"
 
 local C = native.C
-local Buffer = ffi.typeof "tl_buffer"
 
+---It is C data, which costs the collector less than a table and a handle would.
 ---@class Storage
 ---@field buffer any the tl_buffer
 ---@field bytes integer
 ---@field version integer rises with every write
----@field from_list? boolean T.tensor made it
+---@field from_list boolean T.tensor made it
 ---@field serial integer rises with every allocation
 ---@field users integer the tensors made on it and not freed
 ---@field pins integer
----@field unseen? boolean it holds positions that an op has made, which the host does not read back
----@field on_unpin? { [1]: function, [2]: any }[]
+---@field unseen boolean it holds positions that an op has made, which the host does not read back
+
+---@type fun(): Storage
+local Storage = ffi.typeof [[struct {
+  tl_buffer buffer;
+  double bytes, version, serial, users, pins;
+  bool from_list, unseen;
+}]] --[[@as any]]
+local release = ffi.cast("void (*)(void*)", C.tl_buffer_release) --[[@as function]]
 
 local storage = {}
 
@@ -40,7 +47,7 @@ storage.watch = watch
 
 -- The collector runs each time the heap doubles. On a heap as small as a script's, that would be a third of what an op
 -- call costs the host.
-storage.ballast = ffi.new("char[?]", 2 ^ 21)
+storage.ballast = ffi.new("char[?]", 2 ^ 20)
 
 local serial = 0
 local least_allowance = 256 * 2 ^ 20
@@ -99,12 +106,30 @@ end
 ---@return Storage
 function storage.allocate(bytes, where)
   if allowance <= 0 then collect() end
-  local buffer = ffi.gc(Buffer(), C.tl_buffer_release)
-  if not try_allocate(buffer, where, bytes) then allocate_after_reclaiming(buffer, where, bytes) end
+  local s = ffi.gc(Storage() --[[@as any]], release) --[[@as Storage]]
+  if not try_allocate(s.buffer, where, bytes) then allocate_after_reclaiming(s.buffer, where, bytes) end
   allowance, serial = allowance - bytes, serial + 1
-  local s = { buffer = buffer, bytes = bytes, version = 0, serial = serial, users = 1, pins = 0 }
+  s.bytes, s.serial, s.users = bytes, serial, 1
   if hooks.allocated then hooks.allocated(s) end
   return s
+end
+
+---Memory that someone else owns. It is never released, and is newer than any journal, since none could put it back.
+---@param address number
+---@return Storage
+function storage.foreign(address)
+  local s = Storage()
+  s.buffer.data, s.serial, s.users = ffi.cast("char*", address), math.huge, 1
+  return s
+end
+
+---What a freed tensor has in the place of its storage.
+---@param s Storage
+---@return Storage
+function storage.gone(s)
+  local gone = Storage()
+  gone.version, gone.serial = s.version + 1, s.serial
+  return gone
 end
 
 ---The first byte. A script's finalizer can still reach a storage whose own finalizer has released the memory.
@@ -130,6 +155,9 @@ function storage.leave(s)
   allowance = math.min(allowance + s.bytes, math.max(allowance, least_allowance))
 end
 
+---@type table<Storage, { [1]: function, [2]: any }[]>
+local on_unpin = {}
+
 ---Keeps `free` from taking effect until the matching unpin, for recorded launches that still use the memory.
 ---@param s Storage
 function storage.pin(s) s.pins = s.pins + 1 end
@@ -137,9 +165,9 @@ function storage.pin(s) s.pins = s.pins + 1 end
 ---@param s Storage
 function storage.unpin(s)
   s.pins = s.pins - 1
-  local actions = s.on_unpin
+  local actions = on_unpin[s]
   if s.pins > 0 or not actions then return end
-  s.on_unpin = nil
+  on_unpin[s] = nil
   for _, action in ipairs(actions) do action[1](action[2]) end
 end
 
@@ -149,8 +177,8 @@ end
 ---@param subject any
 function storage.when_unpinned(s, action, subject)
   if s.pins == 0 then return action(subject) end
-  s.on_unpin = s.on_unpin or {}
-  table.insert(s.on_unpin, { action, subject })
+  on_unpin[s] = on_unpin[s] or {}
+  table.insert(on_unpin[s], { action, subject })
 end
 
 ---T.memory: the bytes in use on the default device, after a collection.
