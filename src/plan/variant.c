@@ -15,7 +15,7 @@ typedef struct {
   tl_variant variant;
   const tl_map* maps[TL_MAX_CHAIN];  // by their numbers; one that this kernel does not run is NULL
   struct {                           // all that the text depends on
-    uint64_t steps, dacts, forms, widths, dtypes, operands, gathers, merges, scores, marks, map_count;
+    uint64_t steps, dacts, forms, widths, dtypes, operands, gathers, merges, plain, scores, marks, map_count;
     char source[192];
     map_use maps[TL_MAX_CHAIN];
   } key;
@@ -129,10 +129,10 @@ static void write_map(const recipe* r, int which, char* text, size_t capacity) {
 
 static void write_source(const tl_variant* variant, char* text, size_t capacity) {
   const recipe* r = (const recipe*)variant;
-  const char* const names[] = {"STEP_KINDS", "DACT_KINDS", "FORMS",   "TILE_WIDTHS",
-                               "DTYPES",     "OPERANDS",   "GATHERS", "MERGES"};
-  const uint64_t masks[] = {r->key.steps,  r->key.dacts,    r->key.forms,   r->key.widths,
-                            r->key.dtypes, r->key.operands, r->key.gathers, r->key.merges};
+  const char* const names[] = {"STEP_KINDS", "DACT_KINDS", "FORMS",  "TILE_WIDTHS", "DTYPES",
+                               "OPERANDS",   "GATHERS",    "MERGES", "ONLY_PLAIN"};
+  const uint64_t masks[] = {r->key.steps,    r->key.dacts,   r->key.forms,  r->key.widths, r->key.dtypes,
+                            r->key.operands, r->key.gathers, r->key.merges, r->key.plain};
   text[0] = 0;
   if (r->key.marks) tl_append_text(text, capacity, "#define TL_TIMELINE\n");
   tl_append_text(text, capacity, "#define TL_MAPS %d\n", (int)r->key.map_count);
@@ -179,6 +179,7 @@ int tl_add_kernel(tl_plan* plan, const tl_program* program, tl_map* const* maps,
                         .widths = 1U << source.narrower,
                         .gathers = source.gathers,
                         .merges = source.merges,
+                        .plain = source.plain,
                         .scores = source.scores,
                         .marks = marks}};
     tl_append_text(r.key.source, sizeof r.key.source, "%s", source.source);

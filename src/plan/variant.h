@@ -9,6 +9,7 @@ typedef struct {
   const char* source;
   int32_t form, narrower;  // pick a product's main loop
   bool gathers, merges;
+  bool plain;     // the product is dense, with its batches in order
   bool scores;    // it is attention's, whose maps also have slopes, and know along which axes their arguments vary
   bool unmarked;  // it has nothing to show in a timeline
 } tl_kernel_source;

@@ -15,6 +15,7 @@
 #define TL_OPERANDS ~0u      // a bit for each OperandForm
 #define TL_GATHERS true
 #define TL_MERGES true
+#define TL_ONLY_PLAIN false  // a product is dense, with its batches in order
 #endif
 
 static_assert(TL_STEP_SEND < 64, "every kind of step needs a bit");

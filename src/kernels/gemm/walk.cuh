@@ -3,7 +3,7 @@
 
 #include "abi/gemm/params.h"
 #include "abi/gemm/schedule.h"
-#include "kernels/ptx/common.cuh"
+#include "kernels/chain/selection.cuh"
 
 // Used by one thread, and kept in shared memory to spare its registers. The static scheduler deals indices round-robin;
 // with no scheduler there is a cluster for each. The dynamic one deals the first rounds too, and then clusters draw
@@ -31,7 +31,7 @@ struct Walk {
   template <class Share>
   TL_DEVICE bool next(const tl_gemm_params& params, int rank, tl_tile& tile, Share share) {
     index = index + clusters < dealt ? index + clusters : share();
-    return index < params.size && tl_schedule_tile(&params.gemm.schedule, &cursor, index, rank, &tile);
+    return index < params.size && tl_find_tile(&params.gemm.schedule, TL_ONLY_PLAIN, &cursor, index, rank, &tile);
   }
 
   // Called once by each cluster. The last to leave zeroes the counter for the next launch.

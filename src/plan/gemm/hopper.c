@@ -194,7 +194,11 @@ int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p
   p->rehearses = can_rehearse(p);
   action.maps = tl_plan_keep(plan, maps, sizeof maps), action.map_count = TL_COUNT(maps);
   if (!action.maps) return -1;
-  const tl_kernel_source source = {kernel->source, p->form, p->narrower, gemm->a.source != TL_SOURCE_DENSE,
-                                   .merges = s->splits > 1 || gemm->partials};
+  const tl_kernel_source source = {kernel->source,
+                                   p->form,
+                                   p->narrower,
+                                   gemm->a.source != TL_SOURCE_DENSE,
+                                   .merges = s->splits > 1 || gemm->partials,
+                                   .plain = tl_is_plain(s)};
   return tl_add_kernel(plan, &problem->program, problem->maps, source, action, p, sizeof *p);
 }

@@ -128,7 +128,7 @@ TL_DEVICE void load_dense(const Feed& feed) {
   RingPlace place;  // of the elected lane
   Stream stream = {feed};
   int pace = feed.cut().pace;
-  bool aimed = tl_is_plain(&feed.p.common.gemm.schedule);
+  bool aimed = TL_ONLY_PLAIN || tl_is_plain(&feed.p.common.gemm.schedule);
   if (aimed && elect_one()) start_plainly(stream);
   start_together();
   for (TileQueue queue = tile_queue(feed.p); aimed || wait_for_tile(queue); queue.pop(), aimed = false) {
@@ -175,5 +175,5 @@ TL_DEVICE void load_by_layout(const Feed& feed) {
 
 TL_DEVICE void load_operand(const tl_hopper_params& p, bool is_b) {
   const Feed feed(p, is_b);
-  feed.operand().source == TL_SOURCE_DENSE ? load_dense(feed) : load_by_layout(feed);
+  TL_ONLY_PLAIN || feed.operand().source == TL_SOURCE_DENSE ? load_dense(feed) : load_by_layout(feed);
 }

@@ -31,7 +31,7 @@ TL_DEVICE uint32_t share_draw(const tl_hopper_params& p) {
 // loader finds it.
 TL_DEVICE void schedule_tiles(const tl_hopper_params& p) {
   Control& c = control();
-  const bool works = lane_id() == 0, plain = tl_is_plain(&p.common.gemm.schedule);
+  const bool works = lane_id() == 0, plain = TL_ONLY_PLAIN || tl_is_plain(&p.common.gemm.schedule);
   RingPlace place;
   if (plain) start_together(), place.advance(p.queue_depth);
   if (works) c.walk.start(p.common, p.sharers, p.queue_depth), c.mail_parity = 0;
