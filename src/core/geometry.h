@@ -39,12 +39,14 @@ static inline int64_t tl_stride_from_end(const tl_tensor* t, int from_end) {
   return axis >= 0 && t->shape[axis] != 1 ? t->strides[axis] : 0;
 }
 
-// Of a sparse tensor, those of its values.
+// Of a sparse tensor, those of its values. Filled by a loop, the result would be copied once more, and a copy of what
+// has just been written piecemeal stalls the processor.
 static inline tl_dims tl_dims_of(const tl_tensor* t) {
-  tl_dims dims = {.rank = t->rank};
-  for (int axis = 0; axis < TL_MAX_RANK; axis++) dims.at[axis] = t->shape[axis];
-  return dims;
+  _Static_assert(TL_MAX_RANK == 8, "every size is listed");
+  const int64_t* at = t->shape;
+  return (tl_dims){t->rank, {at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]}};
 }
+
 int64_t tl_count_of(const tl_tensor* t);
 double tl_bytes_of(const tl_tensor* t);
 

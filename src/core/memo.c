@@ -5,7 +5,7 @@
 
 #include "core/error.h"
 
-enum { BUCKETS = 4096, MOST_ENTRIES = 4 * BUCKETS };
+enum { BUCKET_BITS = 12, BUCKETS = 1 << BUCKET_BITS, MOST_ENTRIES = 4 * BUCKETS };
 
 typedef struct tl_memo_entry {
   struct tl_memo_entry* next;
@@ -21,8 +21,18 @@ uint64_t tl_hash(uint64_t hash, const void* bytes, size_t count) {
   return hash;
 }
 
+uint64_t tl_quick_hash(const void* bytes, size_t count) {
+  uint64_t sum = 0;
+  for (size_t at = 0; at + sizeof sum <= count; at += sizeof sum) {
+    uint64_t word = 0;
+    memcpy(&word, (const char*)bytes + at, sizeof word);
+    sum = (sum << 13 | sum >> 51) + word;
+  }
+  return tl_hash(0, &sum, sizeof sum);
+}
+
 static entry** bucket_of(const tl_memo* memo, const void* key) {
-  return &memo->buckets[(tl_hash(0, key, memo->key_bytes) >> 32) % BUCKETS];
+  return &memo->buckets[tl_quick_hash(key, memo->key_bytes) >> (64 - BUCKET_BITS)];
 }
 
 void* tl_memo_find(const tl_memo* memo, const void* key) {

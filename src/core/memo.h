@@ -20,3 +20,6 @@ void tl_memo_clear(tl_memo* memo);
 
 // Mixes bytes into a hash, eight at a time.
 uint64_t tl_hash(uint64_t hash, const void* bytes, size_t count);
+
+// Quicker and weaker. Its top bits serve to pick a place in a table, where keys are then compared.
+uint64_t tl_quick_hash(const void* bytes, size_t count);

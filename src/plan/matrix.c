@@ -4,23 +4,6 @@
 
 enum { UNIT_BYTES = 16 };
 
-tl_matrix tl_matrix_of(const tl_tensor* t, bool blocked, bool rowless) {
-  const int trailing = rowless ? 1 : 2;
-  return (tl_matrix){.data = t->data,
-                     .outer = tl_stride_from_end(t, trailing + 1),
-                     .inner = tl_stride_from_end(t, trailing),
-                     .row = rowless ? 0 : tl_stride_from_end(t, 1),
-                     .col = tl_stride_from_end(t, 0),
-                     .dtype = t->dtype,
-                     .blocked = blocked};
-}
-
-tl_matrix tl_transposed(tl_matrix m) {
-  const int64_t row = m.row;
-  m.row = m.col, m.col = row;
-  return m;
-}
-
 // An empty tensor may have no memory to point into.
 tl_matrix tl_moved(tl_matrix m, int64_t elements) {
   m.data = (void*)((uintptr_t)m.data + (uintptr_t)(elements * tl_dtype_size(m.dtype)));  // NOLINT(performance-*)

@@ -5,8 +5,23 @@
 #include "plan/plan.h"
 
 // `rowless` says that its last axis but one is a batch axis already.
-tl_matrix tl_matrix_of(const tl_tensor* t, bool blocked, bool rowless);
-tl_matrix tl_transposed(tl_matrix m);
+static inline tl_matrix tl_matrix_of(const tl_tensor* t, bool blocked, bool rowless) {
+  const int trailing = rowless ? 1 : 2;
+  return (tl_matrix){.data = t->data,
+                     .outer = tl_stride_from_end(t, trailing + 1),
+                     .inner = tl_stride_from_end(t, trailing),
+                     .row = rowless ? 0 : tl_stride_from_end(t, 1),
+                     .col = tl_stride_from_end(t, 0),
+                     .dtype = t->dtype,
+                     .blocked = blocked};
+}
+
+static inline tl_matrix tl_transposed(tl_matrix m) {
+  const int64_t row = m.row;
+  m.row = m.col, m.col = row;
+  return m;
+}
+
 tl_matrix tl_moved(tl_matrix m, int64_t elements);
 
 // Whether the start, the batch strides and `line` are multiples of 16 bytes.

@@ -31,15 +31,27 @@ void tl_plan_release(tl_plan* plan) {
   while (plan->chunks) drop_newest_chunk(plan);
 }
 
-void* tl_plan_keep(tl_plan* plan, const void* data, size_t bytes) {
+static void* take_room(tl_plan* plan, size_t bytes) {
   if (!plan->chunks || plan->chunks->used + bytes > CHUNK_BYTES) {
     chunk* fresh = aligned_alloc(GRAIN, sizeof *fresh);
     if (!fresh) return tl_refuse("out of host memory");
     fresh->older = plan->chunks, fresh->used = 0, plan->chunks = fresh;
   }
-  void* kept = plan->chunks->bytes + plan->chunks->used;
+  void* room = plan->chunks->bytes + plan->chunks->used;
   plan->chunks->used += (size_t)tl_round_up((int64_t)bytes, GRAIN);
-  return memcpy(kept, data, bytes);
+  return room;
+}
+
+void* tl_plan_keep(tl_plan* plan, const void* data, size_t bytes) {
+  void* room = take_room(plan, bytes);
+  return room ? memcpy(room, data, bytes) : NULL;
+}
+
+tl_tensor_map_spec* tl_plan_maps(tl_plan* plan, tl_action* action, int count) {
+  const size_t bytes = (size_t)count * sizeof *action->maps;
+  tl_tensor_map_spec* maps = take_room(plan, bytes);
+  action->maps = maps, action->map_count = count;
+  return maps ? memset(maps, 0, bytes) : NULL;
 }
 
 int tl_plan_add(tl_plan* plan, tl_action action, const void* params, size_t bytes) {

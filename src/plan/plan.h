@@ -80,6 +80,9 @@ void tl_plan_release(tl_plan* plan);
 // A copy that lasts as long as the plan, aligned to 64 bytes. NULL without memory.
 void* tl_plan_keep(tl_plan* plan, const void* data, size_t bytes);
 
+// Gives an action so many specs of tensor maps, zeroed, for the planner to fill in. NULL without memory.
+tl_tensor_map_spec* tl_plan_maps(tl_plan* plan, tl_action* action, int count);
+
 // Appends an action, with a copy of its parameters. A kernel with no blocks is left out.
 int tl_plan_add(tl_plan* plan, tl_action action, const void* params, size_t bytes);
 

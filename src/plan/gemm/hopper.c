@@ -11,35 +11,31 @@ static void set_axis(tl_tensor_map_spec* spec, int axis, int64_t size, int64_t s
   spec->strides[axis] = stride ? stride : LINE_ELEMENTS;
 }
 
-static tl_tensor_map_spec matrices(const tl_schedule* s, const tl_operand* o, tl_dtype dtype, int box_lines) {
-  tl_tensor_map_spec spec = {.data = o->data,
-                             .dtype = dtype,
-                             .rank = 4,
-                             .swizzle = LINE_BYTES,
-                             .sizes = {o->width},
-                             .box = {LINE_BYTES / tl_dtype_size(dtype), box_lines, 1, 1}};
-  set_axis(&spec, 1, o->lines, o->line);
-  set_axis(&spec, 2, (int64_t)s->inner * s->heads, o->inner);
-  set_axis(&spec, 3, s->outer, o->outer);
-  return spec;
+// Specs start zeroed. They are filled in place, since copying one that has just been written stalls the processor.
+static void map_matrices(const tl_schedule* s, const tl_operand* o, tl_dtype dtype, int box_lines,
+                         tl_tensor_map_spec* spec) {
+  spec->data = o->data, spec->dtype = dtype, spec->rank = 4, spec->swizzle = LINE_BYTES, spec->sizes[0] = o->width;
+  spec->box[0] = LINE_BYTES / tl_dtype_size(dtype), spec->box[1] = box_lines, spec->box[2] = spec->box[3] = 1;
+  set_axis(spec, 1, o->lines, o->line);
+  set_axis(spec, 2, (int64_t)s->inner * s->heads, o->inner);
+  set_axis(spec, 3, s->outer, o->outer);
 }
 
 // The loader explains the third axis of the two special forms.
-static tl_tensor_map_spec map_operand(const tl_product* gemm, const tl_operand* o, int box_lines) {
-  if (o->lines == 0 || o->width == 0) return (tl_tensor_map_spec){0};  // nothing will be loaded
+static void map_operand(const tl_product* gemm, const tl_operand* o, int box_lines, tl_tensor_map_spec* spec) {
+  if (o->lines == 0 || o->width == 0) return;  // nothing will be loaded
   const bool in_planes = gemm->dtype == TL_F32 && !gemm->tf32;
-  tl_tensor_map_spec spec = matrices(&gemm->schedule, o, in_planes ? TL_BF16 : gemm->dtype, box_lines);
-  spec.tf32 = gemm->tf32;
+  map_matrices(&gemm->schedule, o, in_planes ? TL_BF16 : gemm->dtype, box_lines, spec);
+  spec->tf32 = gemm->tf32;
   if (o->source == TL_SOURCE_BLOCKS) {
-    set_axis(&spec, 1, o->width, o->line);
-    set_axis(&spec, 2, o->lines / o->width, o->line * o->width);
+    set_axis(spec, 1, o->width, o->line);
+    set_axis(spec, 2, o->lines / o->width, o->line * o->width);
   } else if (gemm->schedule.shape == TL_SHAPE_K_GROUPS) {
-    set_axis(&spec, 2, o->lines, o->line);
+    set_axis(spec, 2, o->lines, o->line);
   }
   // Fetching ahead pays for an operand that streams from memory once, and costs where L2 is the limit.
   const int users = o == &gemm->a ? gemm->schedule.n : gemm->schedule.m;
-  spec.fetch_ahead = users <= FEW_USERS && o->source == TL_SOURCE_DENSE && o->line * 2 % 256 == 0;
-  return spec;
+  spec->fetch_ahead = users <= FEW_USERS && o->source == TL_SOURCE_DENSE && o->line * 2 % 256 == 0;
 }
 
 // As high as it can be while each sharer has as many boxes as the next, and no box spans two runs of a layout's
@@ -74,14 +70,13 @@ static tl_result_form result_form(const tl_product* gemm, const tl_matrix* m) {
 }
 
 // A box is `cols` columns of one slab: 16 lines of that many elements, or turned, that many lines of 16.
-static tl_tensor_map_spec map_slabs(const tl_schedule* s, const tl_matrix* m, int64_t line, int width, int cols,
-                                    bool turned) {
+static void map_slabs(const tl_schedule* s, const tl_matrix* m, int64_t line, int width, int cols, bool turned,
+                      tl_tensor_map_spec* spec) {
   const tl_operand operand = {m->data, m->outer,       m->inner, line, turned ? width : s->m, turned ? s->m : width,
                               false,   TL_SOURCE_DENSE};
-  tl_tensor_map_spec spec = matrices(s, &operand, m->dtype, TL_SLAB_ROWS);
-  spec.box[turned] = cols, spec.box[!turned] = TL_SLAB_ROWS,
-  spec.swizzle = turned ? TL_SLAB_ROWS * tl_dtype_size(m->dtype) : LINE_BYTES;
-  return spec;
+  map_matrices(s, &operand, m->dtype, TL_SLAB_ROWS, spec);
+  spec->box[turned] = cols, spec->box[!turned] = TL_SLAB_ROWS;
+  spec->swizzle = turned ? TL_SLAB_ROWS * tl_dtype_size(m->dtype) : LINE_BYTES;
 }
 
 // Whether no patch takes the slow way. Shares of one width all have a map for their last slab.
@@ -125,22 +120,21 @@ static void map_result(tl_hopper_params* p, const tl_hopper_kernel* kernel, tl_t
   const int64_t line = turned ? m->col : m->row;
   const int cols = LINE_BYTES / tl_dtype_size(m->dtype);
   p->last_slab = ((s->share && !s->unsplit ? tl_min(s->share, s->tile_n) : s->tile_n) >> gated) % cols;
-  maps[0] = map_slabs(s, m, line, s->n >> gated, cols, turned);
-  if (p->last_slab) maps[1] = map_slabs(s, m, line, s->n >> gated, p->last_slab, turned);
-  if (gemm->chain.symmetric) maps[1] = map_slabs(s, m, line, s->n, LINE_ELEMENTS, true);
+  map_slabs(s, m, line, s->n >> gated, cols, turned, &maps[0]);
+  if (p->last_slab) map_slabs(s, m, line, s->n >> gated, p->last_slab, turned, &maps[1]);
+  if (gemm->chain.symmetric) map_slabs(s, m, line, s->n, LINE_ELEMENTS, true, &maps[1]);
 }
 
 // Ranks count down a cluster's columns first, so the blocks that share B are neighbours.
-static tl_feed feed_of(const tl_hopper_params* p, const tl_operand* o, int lines) {
+static void describe_feed(const tl_hopper_params* p, const tl_operand* o, int lines, tl_feed* feed) {
   const tl_product* gemm = &p->common.gemm;
   const tl_schedule* s = &gemm->schedule;
   const int sharers = o == &gemm->a ? s->cluster_n : s->cluster_m, ranks_apart = o == &gemm->a ? s->cluster_m : 1;
-  tl_feed feed = {.lines = lines, .box_lines = box_lines(gemm, o, lines, sharers)};
-  feed.lines_apart = feed.box_lines * sharers, feed.simple = feed.lines_apart == lines && !o->mn_major;
-  feed.box_step[!o->mn_major] = feed.lines_apart;
-  feed.stage_step[!o->mn_major] = -lines, feed.stage_step[o->mn_major] = p->slot_k;
-  for (int i = 0; i < sharers; i++) feed.first_ranks |= (uint16_t)(1 << i * ranks_apart);
-  return feed;
+  *feed = (tl_feed){.lines = lines, .box_lines = box_lines(gemm, o, lines, sharers)};
+  feed->lines_apart = feed->box_lines * sharers, feed->simple = feed->lines_apart == lines && !o->mn_major;
+  feed->box_step[!o->mn_major] = feed->lines_apart;
+  feed->stage_step[!o->mn_major] = -lines, feed->stage_step[o->mn_major] = p->slot_k;
+  for (int i = 0; i < sharers; i++) feed->first_ranks |= (uint16_t)(1 << i * ranks_apart);
 }
 
 static void describe_stage(tl_hopper_params* p, const tl_gemm_config* c) {
@@ -151,7 +145,7 @@ static void describe_stage(tl_hopper_params* p, const tl_gemm_config* c) {
   p->gathers = a->source == TL_SOURCE_GATHERED || (a->source == TL_SOURCE_BLOCKS && a->width < LINE_ELEMENTS);
   const tl_stage stage = tl_stage_of(c, p->form, a->source == TL_SOURCE_DENSE ? gemm->schedule.m : c->tile_m);
   p->narrower = (tl_kernel_for(c)->cols - stage.width) / stage.width_step;
-  p->feeds[0] = feed_of(p, a, stage.lines[0]), p->feeds[1] = feed_of(p, &gemm->b, stage.lines[1]);
+  describe_feed(p, a, stage.lines[0], &p->feeds[0]), describe_feed(p, &gemm->b, stage.lines[1], &p->feeds[1]);
   p->stage_bytes = (stage.lines[0] + stage.lines[1]) * LINE_BYTES;
 }
 
@@ -185,15 +179,14 @@ int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p
   tl_divide_shared_memory(p, kernel, &action.launch);
   plan_start(p, light || action.launch.grid * 2 <= plan->card->sms);
 
-  tl_tensor_map_spec maps[TL_COUNT(p->maps)] = {0};
-  if (!p->gathers) maps[0] = map_operand(gemm, &gemm->a, p->feeds[0].box_lines);
-  maps[1] = map_operand(gemm, &gemm->b, p->feeds[1].box_lines);
+  tl_tensor_map_spec* maps = tl_plan_maps(plan, &action, TL_COUNT(p->maps));
+  if (!maps) return -1;
+  if (!p->gathers) map_operand(gemm, &gemm->a, p->feeds[0].box_lines, &maps[0]);
+  map_operand(gemm, &gemm->b, p->feeds[1].box_lines, &maps[1]);
   map_result(p, kernel, maps + 2);
   fold_clamp(gemm);
   p->only_sends = gemm->chain.steps[0].kind == TL_STEP_SEND && sends_every_patch(gemm);
   p->rehearses = can_rehearse(p);
-  action.maps = tl_plan_keep(plan, maps, sizeof maps), action.map_count = TL_COUNT(maps);
-  if (!action.maps) return -1;
   const tl_kernel_source source = {kernel->source,
                                    p->form,
                                    p->narrower,

@@ -1,5 +1,6 @@
 // The planners of products and of apply: which backends can run a call, and how it reaches them.
 #include <math.h>
+#include <string.h>
 
 #include "abi/cublas.h"
 #include "ops/chain.h"
@@ -87,7 +88,8 @@ static int adapt_fp8(tl_plan* plan, tl_call* call, tl_backend backend, tl_tensor
 
 // Chains run in f32, so kernels read f64 operands from a rounded copy.
 static int plan_adapted(tl_plan* plan, const tl_call* given, const tl_choice* choice) {
-  tl_call call = *given;
+  tl_call call;  // most of which is room for steps
+  memcpy(&call, given, offsetof(tl_call, gemm.steps) + (size_t)given->gemm.step_count * sizeof *given->gemm.steps);
   tl_tensor copies[TL_MAX_INPUTS];
   bool expands = false;
   TL_TRY(tl_should_expand(&call, &expands));

@@ -11,9 +11,9 @@ enum {
 };
 
 tl_schedule tl_schedule_of(const tl_problem* p) {
-  tl_schedule s = {p->shape, p->outer, p->inner, p->m, p->n, p->k, .heads = 1};
-  s.offsets = p->offsets ? p->placed.offsets : NULL, s.order = p->order && !p->layout ? p->placed.order : NULL;
-  return s;
+  const int32_t* order = p->order && !p->layout ? p->placed.order : NULL;
+  return (tl_schedule){p->shape, p->outer,  p->inner, p->m, p->n, p->k, p->offsets ? p->placed.offsets : NULL,
+                       order,    .heads = 1};
 }
 
 // Where to cut the bands of a sparse A: at half of one multiprocessor's share, rounded to keep the lists few. If that
