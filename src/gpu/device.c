@@ -117,6 +117,7 @@ void tl_gpu_close(tl_gpu* gpu) {
     tl_cu.cuCtxPopCurrent(&popped);
   }
   if (gpu->context) tl_cu.cuDevicePrimaryCtxRelease(gpu->device);
+  tl_memo_clear(&gpu->tensor_maps);
   free(gpu);
 }
 

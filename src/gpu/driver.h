@@ -64,7 +64,8 @@
   X(cuGraphDestroy)                              \
   X(cuGraphExecDestroy)                          \
   X(cuLaunchKernelEx)                            \
-  X(cuTensorMapEncodeTiled)
+  X(cuTensorMapEncodeTiled)                      \
+  X(cuTensorMapReplaceAddress)
 
 typedef struct {
 #define TL_DRIVER_FIELD(name) __typeof__(name)* name;  // NOLINT(bugprone-macro-parentheses): a declarator

@@ -4,7 +4,6 @@
 #include "gpu/cublas.h"
 #include "gpu/module.h"
 #include "gpu/state.h"
-#include "gpu/tensor_map.h"
 
 static tl_text module_of(uint64_t digest) { return tl_format("variant/%016llx", (unsigned long long)digest); }
 
@@ -40,7 +39,8 @@ int tl_gpu_launch(tl_gpu* gpu, const tl_launch* launch, const void* params) {
 
 static int run_kernel(tl_gpu* gpu, const tl_action* action) {
   for (int i = 0; i < action->map_count; i++) {
-    if (action->maps[i].rank > 0) TL_TRY(tl_tensor_map_encode((tl_tensor_map*)action->params + i, &action->maps[i]));
+    if (action->maps[i].rank > 0)
+      TL_TRY(tl_tensor_map_recall(gpu, (tl_tensor_map*)action->params + i, &action->maps[i]));
   }
   return launch_kernel(gpu, &action->launch, action->variant, action->params);
 }

@@ -24,7 +24,7 @@ struct tl_gpu {
   CUevent start, stop;           // timers run one at a time, so they share these
 
   struct tl_module* modules;
-  tl_memo kernels;
+  tl_memo kernels, tensor_maps;
   tl_trace* trace;
   tl_timeline* timeline;
 
@@ -43,6 +43,9 @@ void tl_close_lanes(tl_gpu* gpu);
 void tl_close_modules(tl_gpu* gpu);
 void tl_close_timers(tl_gpu* gpu);
 void tl_close_cublas(tl_gpu* gpu);
+
+// As tl_tensor_map_encode, and quicker if only the address is new.
+int tl_tensor_map_recall(tl_gpu* gpu, tl_tensor_map* map, const tl_tensor_map_spec* spec);
 
 // TL_COUNTERS zeros, for tl_gpu_free. They are there when it returns.
 int tl_make_counters(tl_gpu* gpu, uint32_t** counters);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "gpu/driver.h"
+#include "gpu/state.h"
 
 enum { MAX_RANK = 5 };
 
@@ -55,5 +55,24 @@ int tl_tensor_map_encode(tl_tensor_map* map, const tl_tensor_map_spec* spec) {
   }
   memcpy(map, &encoded, sizeof *map);
   return 0;
+}
+
+static int readdress(tl_tensor_map* map, const void* known, const tl_tensor_map_spec* spec) {
+  CUtensorMap aligned;
+  memcpy(&aligned, known, sizeof aligned);
+  if (TL_CU(cuTensorMapReplaceAddress, &aligned, spec->data)) return refuse(spec);
+  memcpy(map, &aligned, sizeof *map);
+  return 0;
+}
+
+// The driver replaces an address in a quarter of the time that it takes to encode a map.
+int tl_tensor_map_recall(tl_gpu* gpu, tl_tensor_map* map, const tl_tensor_map_spec* spec) {
+  _Static_assert(offsetof(tl_tensor_map_spec, data) == 0, "the key is all that follows the address");
+  const void* key = &spec->dtype;
+  gpu->tensor_maps.key_bytes = sizeof *spec - sizeof spec->data, gpu->tensor_maps.value_bytes = sizeof *map;
+  const void* known = tl_memo_find(&gpu->tensor_maps, key);
+  if (known) return readdress(map, known, spec);
+  TL_TRY(tl_tensor_map_encode(map, spec));
+  return tl_memo_add(&gpu->tensor_maps, key, map) ? 0 : -1;
 }
 #endif

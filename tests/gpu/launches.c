@@ -73,6 +73,18 @@ TEST("launches match the plan, on every card") {
   }
 }
 
+TEST("a tensor map is encoded once for a shape, and then only given new addresses") {
+  tl_context* context = open_on("H100", NULL);
+  for (int i = 0; i < 4; i++) {
+    const int64_t size = 512 << i / 2;
+    const tl_tensor a = matrix(size, size), b = matrix(size, size), c = matrix(size, size);
+    mock.launch_count = mock.encodings = mock.reused_maps = 0;
+    CHECK(tl_gemm(context, &a, &b, &(tl_gemm_options){.out = &c, .config = "swap_ab = false"}, NULL) == 0);
+    CHECK(mock.launches[0].first_word == a.data && (mock.reused_maps == mock.encodings) == i % 2);
+  }
+  close_cleanly(context);
+}
+
 static int sample(tl_context* context, tl_layout* layout) {
   const tl_tensor a = matrix(128, 64), b = matrix(64, 128);
   tl_results results;

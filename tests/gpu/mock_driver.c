@@ -137,6 +137,12 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
   return *map = (CUtensorMap){{(cuuint64_t)address}}, count(&mock.encodings, 1);
 }
 
+CUresult cuTensorMapReplaceAddress(CUtensorMap* map, void* address) {
+  MAY_FAIL;
+  if ((uintptr_t)map % 64 || (uintptr_t)address % 16) return CUDA_ERROR_INVALID_VALUE;
+  return map->opaque[0] = (cuuint64_t)address, mock.reused_maps++, count(&mock.encodings, 1);
+}
+
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
   MAY_FAIL;
   mock_launch launch = {function->name, config->gridDimX, config->blockDimX, 1, config->sharedMemBytes};

@@ -26,6 +26,7 @@ typedef struct {
   CUstreamCaptureMode mode;
 
   int launch_count, uploads, loads, encodings, device_waits;
+  int reused_maps;                      // of the encodings, those that only replaced an address
   CUstream waited_for;                  // last
   mock_launch launches[MOCK_LAUNCHES];  // the first few
 
