@@ -2,10 +2,11 @@
 #include "gpu/kernel.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "gpu/state.h"
 
-enum { PORTABLE_CLUSTER = 8 };
+enum { PORTABLE_CLUSTER = 8, MOST_ARGUMENT_BYTES = 4096 };
 
 typedef struct {
   CUlaunchConfig config;
@@ -96,16 +97,43 @@ static int record(tl_trace* trace, tl_kernel* kernel, const tl_geometry* geometr
   return tl_kernel_resident_blocks(kernel, geometry, &entry->resident);
 }
 
-int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** arguments) {
+// A buffer is laid out as the kernel's arguments are, which for an aligned one starts with padding.
+static CUresult submit_part(const CUlaunchConfig* config, const tl_kernel* kernel, const void* argument, size_t bytes) {
+  char buffer[2 * MOST_ARGUMENT_BYTES];
+  memset(buffer, 0, kernel->padding);
+  memcpy(buffer + kernel->padding, argument, bytes);
+  bytes += kernel->padding;
+  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, buffer, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+  return tl_cu.cuLaunchKernelEx(config, kernel->function, NULL, extra);
+}
+
+// The driver's manual does not promise to take a buffer that is shorter than the arguments.
+static CUresult submit(const CUlaunchConfig* config, const tl_kernel* kernel, void** arguments, size_t used_bytes) {
+  if (used_bytes > 0) {
+    const CUresult result = submit_part(config, kernel, arguments[0], used_bytes);
+    if (result != CUDA_ERROR_INVALID_VALUE && result != CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES) return result;
+  }
+  return tl_cu.cuLaunchKernelEx(config, kernel->function, arguments, NULL);
+}
+
+static int launch_with(tl_kernel* kernel, const tl_geometry* geometry, void** arguments, size_t used_bytes) {
   TL_TRY(opt_in(kernel, geometry));
   tl_timeline* timeline = kernel->gpu->timeline;
   if (timeline) TL_TRY(tl_give_tracks(timeline, kernel, volume(geometry->grid), (int)volume(geometry->block)));
   driver_launch launch;
   translate(&launch, kernel, geometry, geometry->grid);
-  if (tl_driver_check(tl_cu.cuLaunchKernelEx(&launch.config, kernel->function, arguments, NULL), kernel->name)) {
+  if (tl_driver_check(submit(&launch.config, kernel, arguments, used_bytes), kernel->name)) {
     return tl_fail("launching %s", tl_error());
   }
   return kernel->gpu->trace ? record(kernel->gpu->trace, kernel, geometry) : 0;
+}
+
+int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** arguments) {
+  return launch_with(kernel, geometry, arguments, 0);
+}
+
+int tl_kernel_launch_with_part(tl_kernel* kernel, const tl_geometry* geometry, void* argument, size_t bytes) {
+  return launch_with(kernel, geometry, &argument, bytes);
 }
 
 int64_t tl_kernel_parameter_bytes(const tl_kernel* kernel, int index) {

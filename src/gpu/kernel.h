@@ -11,6 +11,7 @@ typedef struct {
   int32_t built_for;        // its __CUDA_ARCH__ / 10, which on a card that runs PTX is less than the card's own
   uint32_t shared_allowed;  // the dynamic shared memory that the driver has been told of
   bool large_clusters_allowed;
+  size_t padding;  // before its first argument, which tl_kernel_launch_with_part needs to have been filled in
 } tl_kernel;
 
 // Every size is at least 1.
@@ -27,6 +28,9 @@ typedef struct {
 
 // Launches on the launch stream; `arguments` points at each of the kernel's arguments.
 int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** arguments);
+
+// The same for a kernel of one argument of up to 4 KiB, of which it reads only the first so many bytes; 0 for all.
+int tl_kernel_launch_with_part(tl_kernel* kernel, const tl_geometry* geometry, void* argument, size_t bytes);
 
 // How many blocks the card holds at once, in whole clusters.
 int tl_kernel_resident_blocks(tl_kernel* kernel, const tl_geometry* geometry, int* blocks);

@@ -57,6 +57,9 @@ int tl_tensor_map_encode(tl_tensor_map* map, const tl_tensor_map_spec* spec) { r
 int tl_module_add(tl_gpu* gpu, const char* name, const char* image) { return absent(); }
 int tl_module_find_kernel(tl_gpu* gpu, const char* module, const char* symbol, tl_kernel* kernel) { return absent(); }
 int tl_kernel_launch(tl_kernel* kernel, const tl_geometry* geometry, void** arguments) { return absent(); }
+int tl_kernel_launch_with_part(tl_kernel* kernel, const tl_geometry* geometry, void* argument, size_t bytes) {
+  return absent();
+}
 int tl_kernel_resident_blocks(tl_kernel* kernel, const tl_geometry* geometry, int* blocks) { return absent(); }
 int tl_kernel_read_usage(const tl_kernel* kernel, tl_kernel_usage* usage) { return absent(); }
 int64_t tl_kernel_parameter_bytes(const tl_kernel* kernel, int index) { return 0; }

@@ -19,22 +19,24 @@ static tl_kernel* find_kernel(tl_gpu* gpu, const tl_launch* launch, const tl_var
   if (known) return known;
   if (tl_module_find_kernel(gpu, variant ? module_of(variant->digest).s : launch->module, launch->kernel, &loaded))
     return NULL;
+  size_t bytes = 0;
+  if (TL_CU(cuFuncGetParamInfo, loaded.function, 0, &loaded.padding, &bytes)) return NULL;
   return tl_memo_add(&gpu->kernels, &key, &loaded);
 }
 
-static int launch_kernel(tl_gpu* gpu, const tl_launch* launch, const tl_variant* variant, const void* params) {
+static int launch_kernel(tl_gpu* gpu, const tl_launch* launch, const tl_variant* variant, const void* params,
+                         size_t used_bytes) {
   tl_kernel* kernel = find_kernel(gpu, launch, variant);
   const tl_geometry geometry = {.grid = {(uint32_t)launch->grid, 1, 1},
                                 .block = {(uint32_t)launch->block, 1, 1},
                                 .cluster = {(uint32_t)tl_most(launch->cluster, 1), 1, 1},
                                 .shared = (uint32_t)launch->shared,
                                 .early = launch->early};
-  void* arguments[] = {(void*)params};
-  return kernel ? tl_kernel_launch(kernel, &geometry, arguments) : -1;
+  return kernel ? tl_kernel_launch_with_part(kernel, &geometry, (void*)params, used_bytes) : -1;
 }
 
 int tl_gpu_launch(tl_gpu* gpu, const tl_launch* launch, const void* params) {
-  return launch->grid == 0 ? 0 : launch_kernel(gpu, launch, NULL, params);
+  return launch->grid == 0 ? 0 : launch_kernel(gpu, launch, NULL, params, 0);
 }
 
 static int run_kernel(tl_gpu* gpu, const tl_action* action) {
@@ -42,7 +44,7 @@ static int run_kernel(tl_gpu* gpu, const tl_action* action) {
     if (action->maps[i].rank > 0)
       TL_TRY(tl_tensor_map_recall(gpu, (tl_tensor_map*)action->params + i, &action->maps[i]));
   }
-  return launch_kernel(gpu, &action->launch, action->variant, action->params);
+  return launch_kernel(gpu, &action->launch, action->variant, action->params, (size_t)action->used_bytes);
 }
 
 int tl_gpu_run(tl_gpu* gpu, const tl_plan* plan) {

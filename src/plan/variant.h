@@ -14,6 +14,13 @@ typedef struct {
   bool unmarked;  // it has nothing to show in a timeline
 } tl_kernel_source;
 
-// Appends a kernel, which is compiled from `source` if need be. The maps are listed by a step's `which`.
+// Of parameters that end with a copy of this program, the bytes up to its last step and one more. The rest is most of
+// them, and would cost the driver half a microsecond at each launch.
+static inline size_t tl_bytes_in_use(const tl_program* program, size_t bytes) {
+  return bytes - (size_t)tl_most(TL_MAX_STEPS - program->length - 1, 0) * sizeof *program->steps;
+}
+
+// Appends a kernel whose parameters are such, and which is compiled from `source` if need be. The maps are listed by a
+// step's `which`.
 int tl_add_kernel(tl_plan* plan, const tl_program* program, tl_map* const* maps, tl_kernel_source source,
                   tl_action action, const void* params, size_t bytes);

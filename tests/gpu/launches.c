@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "abi/program.h"
 #include "check.h"
 #include "engine/engine.h"
 #include "gpu/run.h"
@@ -82,6 +83,20 @@ TEST("a tensor map is encoded once for a shape, and then only given new addresse
     CHECK(tl_gemm(context, &a, &b, &(tl_gemm_options){.out = &c, .config = "swap_ab = false"}, NULL) == 0);
     CHECK(mock.launches[0].first_word == a.data && (mock.reused_maps == mock.encodings) == i % 2);
   }
+  close_cleanly(context);
+}
+
+TEST("a launch leaves out the unused steps of its chain, unless the driver wants them") {
+  tl_context* context = open_on("H100", NULL);
+  const tl_tensor a = matrix(512, 512), c = matrix(512, 512);
+  tl_chain chain = {0};
+  for (int i = 0; i < 3; i++) {
+    mock.refuses_buffers = i == 2;
+    CHECK(tl_chain_act(&chain, "relu") == 0);
+    CHECK(tl_gemm(context, &a, &a, &(tl_gemm_options){&chain, &c}, NULL) == 0 && mock.launch_count == i + 1);
+  }
+  CHECK(mock.launches[0].bytes < 2048 && mock.launches[1].bytes == mock.launches[0].bytes + sizeof(tl_instruction));
+  CHECK(mock.launches[2].bytes == 0 && mock.launches[2].first_word == a.data);
   close_cleanly(context);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum { USUAL_SHARED_BYTES = 48 * 1024, USUAL_CLUSTER = 8 };
+enum { PADDING = 48 };  // before an argument that is aligned to 64 bytes
 
 mock_state mock;
 
@@ -118,6 +119,10 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
   return *value = attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION ? mock.card->built_for : 0, CUDA_SUCCESS;
 }
 
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* bytes) {
+  return *offset = PADDING, CUDA_SUCCESS;
+}
+
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) function->most_shared = value;
   if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) function->large_clusters = value;
@@ -146,7 +151,9 @@ CUresult cuTensorMapReplaceAddress(CUtensorMap* map, void* address) {
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
   MAY_FAIL;
   mock_launch launch = {function->name, config->gridDimX, config->blockDimX, 1, config->sharedMemBytes};
-  launch.stream = config->hStream, launch.first_word = *(void**)arguments[0];
+  if (extra && (arguments || mock.refuses_buffers)) return CUDA_ERROR_INVALID_VALUE;
+  launch.stream = config->hStream, launch.first_word = *(void**)(extra ? (char*)extra[1] + PADDING : arguments[0]);
+  launch.bytes = extra ? *(size_t*)extra[3] : 0;
   for (const CUlaunchAttribute* a = config->attrs; a < config->attrs + config->numAttrs; a++) {
     if (a->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) launch.cluster = a->value.clusterDim.x;
     launch.early |= a->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;

@@ -14,12 +14,14 @@ typedef struct {
   bool early;
   CUstream stream;
   void* first_word;  // of its argument
+  size_t bytes;      // of that, if it came as a buffer
 } mock_launch;
 
 typedef struct {
   const tl_card* card;  // that it plays
   int fail_at;          // if not 0, the call with this number fails, counting those that make or launch something
   int calls;
+  bool refuses_buffers;  // in the place of a launch's arguments
 
   CUstream capturing;  // a stream that is capturing, if not NULL, and the number of its capture
   cuuint64_t capture;

@@ -109,6 +109,6 @@ typedef struct {
   bool only_sends;     // the chain is a TL_STEP_SEND that every patch can take
   bool rehearses;      // the second warpgroup runs the first tile's chain too, which then touches no global memory
   bool reuses_stages;  // a block has only one tile, after which the slabs and partial sums take the stages' place
-  tl_gemm_params common;
   tl_stage_scales scales[2];
+  tl_gemm_params common;
 } tl_hopper_params;

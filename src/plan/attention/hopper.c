@@ -1,10 +1,15 @@
 // The Hopper kernels' part of attention's plan: describing the operands to TMA, and the launch.
+#include <string.h>
+
 #include "plan/attention/parts.h"
 #include "plan/variant.h"
 
 enum { LINE_BYTES = 128, LINE_ELEMENTS = 64, UNIT_ELEMENTS = 8 };
 
 _Static_assert(sizeof(tl_hopper_attention_params) <= 4096, "older drivers take no more of a kernel's arguments");
+_Static_assert(sizeof(tl_hopper_attention_params) - offsetof(tl_hopper_attention_params, common.score) <
+                   sizeof(tl_program) + 64,
+               "only padding may follow the chain");
 
 // TMA wants a valid stride even for an axis of one element, which is what a broadcast axis becomes.
 static int64_t line_of(const tl_matrix* m) { return m->row ? m->row : LINE_ELEMENTS; }
@@ -28,20 +33,19 @@ int tl_plan_hopper_attention(tl_plan* plan, const tl_attention_kernel* kernel, c
                              const tl_attention_params* params, struct tl_map* const* maps) {
   const tl_attention_schedule* s = &params->schedule;
   const int page = s->sequences.page;
-  tl_hopper_attention_params p = {.box_rows = page ? tl_min(page & -page, kernel->step) : kernel->step,
-                                  .common = *params};
-  p.counter = plan->places.counters;
-  tl_tensor_map_spec specs[4] = {0};
+  tl_action action = {.launch = {kernel->module, kernel->name, tl_min(s->size, plan->card->sms), kernel->threads,
+                                 .shared = kernel->shared_bytes, .early = true}};
+  tl_hopper_attention_params p;
+  tl_tensor_map_spec* specs = tl_plan_maps(plan, &action, TL_COUNT(p.maps));
+  if (!specs) return -1;
+  memset(&p, 0, tl_bytes_in_use(&params->score, sizeof p));
+  memcpy(&p.common, params, tl_bytes_in_use(&params->score, sizeof *params));
+  p.box_rows = page ? tl_min(page & -page, kernel->step) : kernel->step, p.counter = plan->places.counters;
   for (int i = 0; i < 4 && operands[i]; i++) {
     specs[i] = i < 2 ? map_of(operands[i], p.box_rows, 1) : map_of(operands[i], 1 << s->shift, s->tile_heads);
     const tl_matrix* m = &operands[i]->matrix;
     p.strides[i] = (tl_map_strides){m->outer / UNIT_ELEMENTS, (int32_t)(line_of(m) / UNIT_ELEMENTS), m->inner != 0};
   }
-  const tl_action action = {.launch = {kernel->module, kernel->name, tl_min(s->size, plan->card->sms), kernel->threads,
-                                       .shared = kernel->shared_bytes, .early = true},
-                            .maps = tl_plan_keep(plan, specs, sizeof specs),
-                            .map_count = TL_COUNT(specs)};
-  if (!action.maps) return -1;
   return tl_add_kernel(plan, &params->score, maps, (tl_kernel_source){kernel->source, .scores = true}, action, &p,
                        sizeof p);
 }

@@ -2,6 +2,8 @@
 // that sums over keys for dq, and one or two that sum over queries for dk and dv; so no two blocks add to one element,
 // and the bits never vary. That works out the scores twice. If bits may vary, one launch sums all three instead. A
 // launch whose tiles are split is followed by one that merges them.
+#include <string.h>
+
 #include "plan/attention/parts.h"
 #include "plan/glue.h"
 #include "plan/variant.h"
@@ -97,12 +99,14 @@ static int plan_merge(tl_plan* plan, const tl_attention_params* p) {
       s->portions ? (int64_t)s->sequences.count * tl_units_a_sequence(s) * s->slot_count : s->size / s->splits;
   const tl_launch launch = {"attention/passes", "merge_parts", tiles * tl_ceil_div(p->partial_rows, TL_MERGED_ROWS),
                             TL_ROW_PASS_THREADS, .early = true};
-  return TL_PLAN_KERNEL(plan, launch, p);
+  return tl_plan_add(plan, (tl_action){.launch = launch, .used_bytes = (int32_t)tl_bytes_in_use(&p->score, sizeof *p)},
+                     p, sizeof *p);
 }
 
 static int plan_portable(const errand* e, const tl_attention_kernel* kernel, const tl_lines* const operands[4],
                          const tl_attention_params* params) {
-  tl_portable_attention_params p = {.common = *params};
+  tl_portable_attention_params p = {0};
+  memcpy(&p.common, params, tl_bytes_in_use(&params->score, sizeof *params));
   for (int i = 0; i < 4 && operands[i]; i++) (i < 2 ? p.other : p.own)[i % 2] = operands[i]->matrix;
   const tl_action action = {.launch = {kernel->module, kernel->name, params->schedule.size, kernel->threads,
                                        .shared = kernel->shared_bytes, .early = true}};
@@ -128,8 +132,9 @@ static int plan_launch(const errand* e, const tl_attention_kernel* kernel, tl_at
 static int plan_sums(const errand* e, tl_sums sums, const tl_tensor* first, const tl_tensor* second) {
   const tl_tensor* results[] = {first, second};
   const int64_t taken = e->plan->workspace_taken;
-  tl_attention_params p = e->params;
+  tl_attention_params p;
   tl_tensor written[2];
+  memcpy(&p, &e->params, tl_bytes_in_use(&e->params.score, sizeof p));
   p.sums = sums;
   for (int i = 0; i < 2; i++) {
     if (results[i] && tl_count_of(results[i]) == 0) results[i] = NULL;
@@ -213,8 +218,11 @@ static int plan_rounded(tl_plan* plan, const tl_call* call, const tl_choice* cho
   return plan_sums(&e, TL_SUMS_OUT, NULL, call->outputs[0]);
 }
 
-// Scores are f32, so kernels read f64 operands from a rounded copy.
+// Scores are f32, so kernels read f64 operands from a rounded copy. A call is large, and copied only for that.
 int tl_plan_attention_kernels(tl_plan* plan, const tl_call* given, const tl_choice* choice) {
+  bool rounds = false;
+  for (int i = 0; i < given->input_count; i++) rounds |= given->inputs[i]->dtype == TL_F64;
+  if (!rounds) return plan_rounded(plan, given, choice);
   tl_call call = *given;
   tl_tensor copies[TL_MAX_INPUTS];
   TL_TRY(tl_plan_rounded_inputs(plan, &call, copies));

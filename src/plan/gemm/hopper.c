@@ -164,6 +164,8 @@ static void plan_start(tl_hopper_params* p, bool starts_early) {
 }
 
 _Static_assert(sizeof(tl_hopper_params) <= 4096, "older drivers take no more of a kernel's arguments");
+_Static_assert(sizeof(tl_hopper_params) - offsetof(tl_hopper_params, common.gemm.chain) < sizeof(tl_program) + 64,
+               "only padding may follow the chain");
 
 int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p, const tl_gemm_config* c) {
   tl_product* gemm = &p->common.gemm;

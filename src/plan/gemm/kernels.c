@@ -1,4 +1,6 @@
 // The hopper and portable backends, and the two kernels that run a chain without multiplying.
+#include <string.h>
+
 #include "abi/gemm/schedule.h"
 #include "plan/gemm/backends.h"
 #include "plan/gemm/fp8.h"
@@ -89,7 +91,8 @@ static int64_t count_partials(tl_schedule* s) {
 }
 
 static int multiply(tl_plan* plan, tl_problem* p, tl_backend backend, const tl_gemm_config* c) {
-  tl_hopper_params hopper = {0};  // the portable kernel takes only what they have in common
+  tl_hopper_params hopper;  // the portable kernel takes only what they have in common
+  memset(&hopper, 0, tl_bytes_in_use(&p->program, sizeof hopper));
   tl_product* product = &hopper.common.gemm;
   const tl_work_list* list = NULL;
   if (tl_is_fp8(p->a.dtype)) TL_TRY(tl_adapt_fp8(plan, p, &hopper));
