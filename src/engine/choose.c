@@ -15,10 +15,14 @@ static tl_text subject_of(const char* op, const char* backend, const char* key) 
   return tl_format("%s %s %s", op, backend, key);
 }
 
+static void forget_choices(tl_context* context) {
+  tl_memo_clear(&context->choices), tl_clear_stencils(&context->stencils);
+}
+
 void tl_forget_preferences(tl_context* context) {
   for (preference *p = context->preferences, *older = NULL; p; p = older) older = p->older, free(p);
   context->preferences = NULL;
-  tl_memo_clear(&context->choices);
+  forget_choices(context);
 }
 
 int tl_prefer(tl_context* context, const char* op, const char* backend, const char* key, const char* config) {
@@ -27,7 +31,7 @@ int tl_prefer(tl_context* context, const char* op, const char* backend, const ch
   if (!p) return tl_fail("out of host memory");
   *p = (preference){context->preferences, subject_of(op, backend, key), tl_format("%s", config)};
   context->preferences = p;
-  tl_memo_clear(&context->choices);
+  forget_choices(context);
   return 0;
 }
 

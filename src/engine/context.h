@@ -4,6 +4,7 @@
 #include "core/memo.h"
 #include "engine/engine.h"
 #include "gpu/device.h"
+#include "plan/stencil.h"
 
 struct tl_context {
   tl_gpu* gpu;  // NULL for the CPU
@@ -13,6 +14,7 @@ struct tl_context {
     int64_t needed;
   } workspace;
   tl_memo choices;
+  tl_stencils stencils;
   struct tl_preference* preferences;
   const tl_variant* lacked;      // by the latest plan
   tl_bad_position bad_position;  // for plans that run on the CPU

@@ -15,6 +15,11 @@ int tl_vet_workspace(tl_context* context, const tl_call* call, int64_t needed) {
   return TL_NEEDS_WORKSPACE;
 }
 
+static int vet_alignment(const tl_context* context, const tl_call* call) {
+  const bool is_aligned = !uses_given_workspace(context, call) || (uintptr_t)context->workspace.data % 256 == 0;
+  return is_aligned ? 0 : tl_fail("the workspace must be aligned to 256 bytes");
+}
+
 static int make_plan(tl_context* context, const tl_call* call, const tl_choice* choice, char* workspace) {
   const bool on_gpu = call->device == TL_GPU;
   tl_places places = on_gpu ? *tl_gpu_places(context->gpu) : (tl_places){.bad_position = &context->bad_position};
@@ -43,7 +48,7 @@ static int run(tl_context* context, const tl_call* call, const tl_choice* choice
   const tl_plan* plan = &context->plan;
   const bool given = uses_given_workspace(context, call);
   char* workspace = given ? context->workspace.data : NULL;
-  if ((uintptr_t)workspace % 256) return tl_fail("the workspace must be aligned to 256 bytes");
+  TL_TRY(vet_alignment(context, call));
   TL_TRY(make_plan(context, call, choice, workspace));
   TL_TRY(tl_vet_workspace(context, call, plan->workspace_bytes));
   if (plan->card && (context->lacked = tl_gpu_lacks(context->gpu, plan))) {
@@ -64,9 +69,27 @@ int tl_run(tl_context* context, const tl_call* call, const tl_choice* choice) {
   return tl_heed_bad_position(&context->bad_position);
 }
 
+static int run_stencil(tl_context* context, const tl_call* call, tl_stencil* stencil) {
+  const int64_t bytes = stencil->plan.workspace_bytes;
+  const bool allocates = bytes > 0 && !uses_given_workspace(context, call);
+  void* workspace = context->workspace.data;
+  TL_TRY(vet_alignment(context, call));
+  TL_TRY(tl_vet_workspace(context, call, bytes));
+  if (allocates) TL_TRY(tl_allocate_bytes(context, TL_GPU, bytes, &workspace));
+  tl_fill_stencil(stencil, call, workspace);
+  const int status = tl_gpu_run(context->gpu, &stencil->plan);
+  if (allocates) tl_free_bytes(context, TL_GPU, workspace);
+  return status;
+}
+
 int tl_dispatch(tl_context* context, const tl_call* call) {
+  const tl_places* places = call->device == TL_GPU && context->gpu ? tl_gpu_places(context->gpu) : NULL;
+  tl_stencil* stencil = places ? tl_find_stencil(&context->stencils, call, places) : NULL;
+  if (stencil && stencil->state == TL_STENCIL_CUT) return tl_blame(call, run_stencil(context, call, stencil));
   tl_choice choice;
   TL_TRY(tl_choose_as_asked(context, call, &choice));
+  if (stencil && stencil->state == TL_STENCIL_BLANK)
+    tl_cut_stencil(stencil, call, tl_gpu_card(context->gpu), places, &choice);
   return tl_run(context, call, &choice);
 }
 

@@ -41,8 +41,8 @@ static int foresee_all(tl_context* context, const tl_request* r) {
 
 // Requests let the checker's dtype through, since the checker makes them too. No kernel reads it.
 static int vet_dtypes(const tl_call* call) {
-  for (int i = 0; i < call->input_count + call->output_count; i++) {
-    const tl_tensor* t = i < call->input_count ? call->inputs[i] : call->outputs[i - call->input_count];
+  for (int i = 0; i < tl_operand_count(call); i++) {
+    const tl_tensor* t = tl_operand_at(call, i);
     if (t->dtype == TL_EXPECTED) return tl_fail("%s: no op takes a tensor of TL_EXPECTED", call->name);
   }
   return 0;

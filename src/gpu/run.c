@@ -44,7 +44,8 @@ static int run_kernel(tl_gpu* gpu, const tl_action* action) {
     if (action->maps[i].rank > 0)
       TL_TRY(tl_tensor_map_recall(gpu, (tl_tensor_map*)action->params + i, &action->maps[i]));
   }
-  return launch_kernel(gpu, &action->launch, action->variant, action->params, (size_t)action->used_bytes);
+  const size_t part = action->used_bytes < action->bytes ? (size_t)action->used_bytes : 0;
+  return launch_kernel(gpu, &action->launch, action->variant, action->params, part);
 }
 
 int tl_gpu_run(tl_gpu* gpu, const tl_plan* plan) {

@@ -61,8 +61,9 @@ int tl_plan_add(tl_plan* plan, tl_action action, const void* params, size_t byte
                    (long long)action.launch.grid);
   }
   action.launch.early &= plan->card && plan->card->built_for >= 90;
+  action.bytes = (int32_t)bytes, action.used_bytes = action.used_bytes ? action.used_bytes : action.bytes;
   action.params = take_room(plan, bytes);
-  if (action.params) memcpy(action.params, params, action.used_bytes ? (size_t)action.used_bytes : bytes);
+  if (action.params) memcpy(action.params, params, (size_t)action.used_bytes);
   tl_action* added = action.params ? tl_plan_keep(plan, &action, sizeof action) : NULL;
   if (!added) return -1;
   *(plan->last ? &plan->last->next : &plan->first) = added;

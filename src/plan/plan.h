@@ -27,8 +27,8 @@ typedef enum { TL_RUN_KERNEL, TL_RUN_ON_CPU, TL_RUN_CUBLAS } tl_action_kind;
 typedef struct tl_action {
   struct tl_action* next;
   tl_action_kind kind;
-  void* params;        // the one argument of the kernel or of `on_cpu`, or a tl_cublas_gemm
-  int32_t used_bytes;  // of `params`, if the kernel reads only so many; otherwise 0
+  void* params;               // the one argument of the kernel or of `on_cpu`, or a tl_cublas_gemm
+  int32_t bytes, used_bytes;  // of `params`, and those at its start that are read, which by default are all
   void (*on_cpu)(const void* params);
   tl_launch launch;
   const tl_variant* variant;       // takes the module's place, unless NULL

@@ -100,6 +100,29 @@ TEST("a launch leaves out the unused steps of its chain, unless the driver wants
   close_cleanly(context);
 }
 
+static void prefer_config(tl_context* context, const tl_call* call, const char* wanted) {
+  tl_choice choice;
+  tl_text key, config;
+  CHECK(tl_choose(context, call, NULL, TL_HOPPER, wanted, &choice) == 0 && tl_call_key(context, call, NULL, &key) == 0);
+  CHECK(tl_choice_text(context, call, &choice, &config) == 0);
+  CHECK(tl_prefer(context, call->name, "hopper", key.s, config.s) == 0);
+}
+
+TEST("a call that keeps coming gets its own addresses each time, and heeds a new preference") {
+  static tl_request r;
+  tl_context* context = open_on("H100", NULL);
+  for (int i = 0; i < 16; i++) {
+    const tl_tensor a = matrix(1024, 512), b = matrix(512, 1024), c = matrix(1024, 1024);
+    tl_request_clear(&r);
+    CHECK(tl_request_gemm(&r, &a, &b, &(tl_gemm_options){.out = &c}) == 0);
+    if (i < 8) note("call %d", i), run_as_planned(context, r.calls);
+    if (i == 8) prefer_config(context, r.calls, "split_k = 4, merge = \"pass\"");
+    mock.launch_count = 0;
+    CHECK(tl_gemm(context, &a, &b, &(tl_gemm_options){.out = &c}, NULL) == 0 && mock.launch_count == (i < 8 ? 1 : 2));
+  }
+  close_cleanly(context);
+}
+
 static int sample(tl_context* context, tl_layout* layout) {
   const tl_tensor a = matrix(128, 64), b = matrix(64, 128);
   tl_results results;

@@ -59,6 +59,7 @@ static void audit_backend(tl_call call, const tl_card* card, tl_backend backend)
   }
   CHECK(tl_choose(planning_context(), &call, card, backend, NULL, &choice) == 0);
   audited(&call, card, &choice);
+  audit_stencil(&call, card, &choice);
   CHECK(tl_describe_call(&call, &choice, steps, sizeof steps) == 0);
   const bool stores = call.family == TL_GEMM && call.gemm.steps[call.gemm.step_count - 1].step.kind == TL_STEP_STORE;
   CHECK(!stores || strstr(steps, tl_format("store %s\n", tl_dtypes[call.outputs[0]->dtype].name).s));

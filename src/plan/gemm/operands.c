@@ -1,13 +1,20 @@
 // A and B as the kernels load them: lines of contiguous elements, 16-byte aligned. An operand that is not like that, or
 // whose lines run the wrong way for its product, is first copied into a temporary that is.
+#include <string.h>
+
 #include "abi/gemm/planes.h"
 #include "plan/gemm/backends.h"
 
 typedef enum { EITHER_WAY, ALONG_K, ALONG_MN } direction;
 
-// Of a matrix whose rows are the lines.
+// Of a matrix whose rows are the lines. It starts zeroed, since stray bytes in its padding would cost a call its
+// stencil.
 static tl_operand as_lines(const tl_matrix* m, int64_t lines, int64_t width, bool mn_major) {
-  return (tl_operand){m->data, m->outer, m->inner, m->row, (int32_t)lines, (int32_t)width, mn_major, TL_SOURCE_DENSE};
+  tl_operand o;
+  memset(&o, 0, sizeof o);
+  o.data = m->data, o.outer = m->outer, o.inner = m->inner, o.line = m->row;
+  o.lines = (int32_t)lines, o.width = (int32_t)width, o.mn_major = mn_major, o.source = TL_SOURCE_DENSE;
+  return o;
 }
 
 static bool has_lines(const tl_matrix* m, int64_t lines, int64_t width) {
