@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "abi/program.h"
 #include "check.h"
 #include "engine/engine.h"
 #include "gpu/run.h"
@@ -71,6 +72,55 @@ TEST("launches match the plan, on every card") {
       note("%s, call %d", CARDS[i], call), run_as_planned(context, &r.calls[call]);
     close_cleanly(context);
   }
+}
+
+TEST("a tensor map is encoded once for a shape, and then only given new addresses") {
+  tl_context* context = open_on("H100", NULL);
+  for (int i = 0; i < 4; i++) {
+    const int64_t size = 512 << i / 2;
+    const tl_tensor a = matrix(size, size), b = matrix(size, size), c = matrix(size, size);
+    mock.launch_count = mock.encodings = mock.reused_maps = 0;
+    CHECK(tl_gemm(context, &a, &b, &(tl_gemm_options){.out = &c, .config = "swap_ab = false"}, NULL) == 0);
+    CHECK(mock.launches[0].first_word == a.data && (mock.reused_maps == mock.encodings) == i % 2);
+  }
+  close_cleanly(context);
+}
+
+TEST("a launch leaves out the unused steps of its chain, unless the driver wants them") {
+  tl_context* context = open_on("H100", NULL);
+  const tl_tensor a = matrix(512, 512), c = matrix(512, 512);
+  tl_chain chain = {0};
+  for (int i = 0; i < 3; i++) {
+    mock.refuses_buffers = i == 2;
+    CHECK(tl_chain_act(&chain, "relu") == 0);
+    CHECK(tl_gemm(context, &a, &a, &(tl_gemm_options){&chain, &c}, NULL) == 0 && mock.launch_count == i + 1);
+  }
+  CHECK(mock.launches[0].bytes < 2048 && mock.launches[1].bytes == mock.launches[0].bytes + sizeof(tl_instruction));
+  CHECK(mock.launches[2].bytes == 0 && mock.launches[2].first_word == a.data);
+  close_cleanly(context);
+}
+
+static void prefer_config(tl_context* context, const tl_call* call, const char* wanted) {
+  tl_choice choice;
+  tl_text key, config;
+  CHECK(tl_choose(context, call, NULL, TL_HOPPER, wanted, &choice) == 0 && tl_call_key(context, call, NULL, &key) == 0);
+  CHECK(tl_choice_text(context, call, &choice, &config) == 0);
+  CHECK(tl_prefer(context, call->name, "hopper", key.s, config.s) == 0);
+}
+
+TEST("a call that keeps coming gets its own addresses each time, and heeds a new preference") {
+  static tl_request r;
+  tl_context* context = open_on("H100", NULL);
+  for (int i = 0; i < 16; i++) {
+    const tl_tensor a = matrix(1024, 512), b = matrix(512, 1024), c = matrix(1024, 1024);
+    tl_request_clear(&r);
+    CHECK(tl_request_gemm(&r, &a, &b, &(tl_gemm_options){.out = &c}) == 0);
+    if (i < 8) note("call %d", i), run_as_planned(context, r.calls);
+    if (i == 8) prefer_config(context, r.calls, "split_k = 4, merge = \"pass\"");
+    mock.launch_count = 0;
+    CHECK(tl_gemm(context, &a, &b, &(tl_gemm_options){.out = &c}, NULL) == 0 && mock.launch_count == (i < 8 ? 1 : 2));
+  }
+  close_cleanly(context);
 }
 
 static int sample(tl_context* context, tl_layout* layout) {
