@@ -25,6 +25,31 @@ end
 local TILES = { { 64, true, 8, 256 }, { 128, false, 8, 256 }, { 128, true, 8, 192 }, { 256, false, 8, 192 },
   { 192, true, 72, 128 }, { 384, false, 72, 128 } }
 
+---The chains that need no interpreter. The last two have a gate.
+local function usual_chains(n)
+  local bias, factors = T.randn { n }, T.randn { n }
+  return { T.chain():bias(bias), T.chain():relu(), T.chain():gelu_tanh(), T.chain():bias(bias):gelu_tanh(),
+    T.chain():bias(bias:to "f32"):relu():clamp(-1, 2), T.chain():mul(factors),
+    T.chain():mul(0.5):bias(bias):gelu_tanh():mul(factors):add(0.25):clamp(-1, 1), T.chain():swiglu(),
+    T.chain():bias(bias):swiglu() }
+end
+
+test("the usual chains, turned or not, with one tile to a block or several", function()
+  needs_hopper()
+  for _, size in ipairs(test.small and { { 88, 272 } } or { { 88, 272 }, { 4104, 3088 } }) do
+    local a, b = operands(size[1], size[2], 72, 0)
+    local chains = usual_chains(size[2])
+    for i, tile in ipairs(TILES) do
+      for j, chain in ipairs(chains) do
+        for turn = 0, j < #chains - 1 and 1 or 0 do
+          local width = ({ tile[4], 80, tile[4] - 48 })[(i + j + turn) % 3 + 1]
+          check(a, b, { tile_m = tile[1], pingpong = tile[2], tile_n = width, swap_ab = turn == 1, split_k = 1 }, chain)
+        end
+      end
+    end
+  end
+end)
+
 for _, tile in ipairs(TILES) do
   local rows, pingpong, narrowest, widest = unpack(tile)
   test(("tiles of %d rows%s, at every width"):format(rows, pingpong and " in turn" or ""), function()
@@ -63,11 +88,13 @@ for _, merge in ipairs { "pass", "cluster", "grid" } do
     needs_hopper()
     local a, b = operands(200, 272, 1000, 0)
     local bias, matrix = T.randn { 272 }, T.randn { 200, 272 }
-    local chains = { T.chain(), T.chain():bias(bias):keep():swiglu(), T.chain():add(matrix):clamp(-1, 1) }
+    local chains = { T.chain(), T.chain():bias(bias):keep():swiglu(), T.chain():add(matrix):clamp(-1, 1),
+      T.chain():bias(bias):gelu_tanh() }
     for i, tile in ipairs(TILES) do
       for j, parts in ipairs(test.small and { 3 } or { 2, 3, 8, 19 }) do
         for _, width in ipairs { tile[3] + 8, 112, tile[4] } do
           check(a, b, split(tile, width, parts), chains[(i + j) % 3 + 1])
+          if (i + j) % 2 == 0 then check(a, b, split(tile, width, parts), chains[4]) end
         end
       end
     end

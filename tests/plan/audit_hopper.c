@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "abi/gemm/planes.h"
+#include "abi/gemm/schedule.h"
 #include "audit.h"
 
 enum { LINE_BYTES = 128, PANEL_LINES = 64, MOST_LINES = 384 };
@@ -66,12 +67,55 @@ static void audit_stage(const tl_hopper_params* p, int room, int width) {
   CHECK((p->stages - 1) * p->stage_bytes + tl_most(s->tile_m, of_a + width) * LINE_BYTES <= room);
 }
 
-// Stages, partial sums, slabs and staged rows overlap only where a block is done with the one before it needs the next.
-static void audit_shared_memory(const tl_hopper_params* p, const tl_launch* launch, int room, int cols) {
+// In a cluster each warp's rows go to one part, into inboxes of their own. Returns where the last of those ends.
+static int audit_inboxes(const tl_hopper_params* p) {
   const tl_schedule* s = &p->common.gemm.schedule;
+  const int warps = TL_HOPPER_MATH_WARPS >> p->pingpong;
+  int taken[TL_HOPPER_MATH_WARPS] = {0}, most = 0;
+  for (int warp = 0; warp < warps; warp++) {
+    const tl_receiver receiver = tl_receiver_of(s, warp, p->pingpong);
+    CHECK(receiver.part < s->splits && receiver.nth == taken[receiver.part]++);
+    most = tl_most(most, receiver.nth + 1);
+  }
+  CHECK(most < TL_HOPPER_MAX_QUEUE);
+  return most * (s->splits - 1) * s->tile_m / warps * s->tile_n * sizeof(float);
+}
+
+// A stream has its rows staged, and a slab for each strip. No other way knows a staged number for each row.
+static void audit_ending(const tl_hopper_params* p, int rows, int cols) {
+  const tl_ending* e = &p->ending;
+  const tl_program* chain = &p->common.gemm.chain;
+  const bool streams = e->way == TL_WAY_STREAM, sends = chain->steps[chain->length - 1].kind == TL_STEP_SEND;
+  CHECK(e->slabs == p->common.slabs && (e->way == TL_WAY_CHAIN || (sends && !chain->symmetric)));
+  CHECK(e->way == TL_WAY_CHAIN || streams || chain->length == 1);
+  CHECK(!streams || (p->staged_rows == e->has_bias + e->has_factors && e->slabs >= tl_most(rows / 64, 2)));
+  CHECK((!streams && e->way != TL_WAY_QUICK) || e->which % 3 == TL_BF16);
+  for (const tl_instruction* step = chain->steps; step < chain->steps + chain->length; step++) {
+    if (step->kind != TL_STEP_STAGED_ADD && step->kind != TL_STEP_STAGED_MUL) continue;
+    CHECK(step->operand.col || (streams && e->which / 3 == TL_RESULT_COLUMNS));
+    CHECK(p->row_bytes >= (step->operand.col ? cols : 2 * rows) * (int)sizeof(float));
+  }
+}
+
+// What the arguments say twice, they say alike.
+static void audit_repeats(const tl_hopper_params* p) {
+  const tl_product* gemm = &p->common.gemm;
+  const tl_schedule* s = &gemm->schedule;
+  CHECK(p->b_at == p->feeds[0].lines * LINE_BYTES && p->cluster_m == s->cluster_m && p->plain == tl_is_plain(s));
+  CHECK(p->merges_in_cluster == (s->merge == TL_MERGE_CLUSTER) && p->has_parts == (s->splits > 1 || gemm->partials));
+  for (int i = 0; i < 2; i++) {
+    const tl_operand* o = i ? &gemm->b : &gemm->a;
+    const tl_feed* feed = &p->feeds[i];
+    CHECK(feed->dense == (o->source == TL_SOURCE_DENSE) && feed->mn_major == o->mn_major);
+    CHECK(feed->by_inner == !!o->inner && feed->by_outer == !!o->outer);
+  }
+}
+
+// Stages, partial sums, slabs and staged rows overlap only where a block is done with the one before it needs the next.
+static void audit_shared_memory(const tl_hopper_params* p, const tl_launch* launch, int room) {
   const int ring = p->stages * p->stage_bytes;
-  const int partials = s->merge == TL_MERGE_CLUSTER ? s->tile_m * s->tile_n * sizeof(float) : 0;
-  const int rows = p->staged_rows * (p->reuses_stages ? 1 : p->queue_depth) * cols * sizeof(float);
+  const int partials = p->merges_in_cluster ? audit_inboxes(p) : 0;
+  const int rows = p->staged_rows * (p->reuses_stages ? 1 : p->queue_depth) * p->row_bytes;
   CHECK(p->stages >= tl_most(2, p->slots_a_stage) && p->stages <= TL_HOPPER_MAX_STAGES);
   CHECK(p->queue_depth >= (p->pingpong ? 3 : 2) && p->queue_depth <= TL_HOPPER_MAX_QUEUE);
   CHECK(p->reuses_stages ? launch->grid == p->common.size * p->sharers : partials == 0);
@@ -147,7 +191,9 @@ void audit_hopper(audit* a) {
   if (!p->gathers) audit_feed(a, false);
   audit_feed(a, true);
   audit_stage(p, room, width);
-  audit_shared_memory(p, launch, room, cols);
+  audit_shared_memory(p, launch, room);
+  audit_ending(p, rows, cols);
+  audit_repeats(p);
   for (int i = 0; i < a->action->map_count; i++) audit_reach(a, i, s);
   audit_product(a, &p->common, audit_math(a, held, width));
 }

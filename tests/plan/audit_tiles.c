@@ -9,12 +9,15 @@ enum { MOST = 1 << 20 };
 
 static bool is_padding(const tl_tile* t) { return t->row >= t->row_end || t->col >= t->col_end; }
 
-// Parts that merge within the launch share out the tile's columns, and wait for each other in neighbouring blocks.
+// Parts that merge within the launch wait for each other in neighbouring blocks. Through global memory they share out
+// the tile's columns.
 static void undo_share(const tl_schedule* s, int index, tl_tile* t) {
-  CHECK(t->col == t->origin || (s->merge != TL_MERGE_PASS && t->parts > 1));
+  CHECK(t->col == t->origin || (s->merge == TL_MERGE_GRID && t->parts > 1));
   if (s->merge == TL_MERGE_PASS || t->parts == 1) return;
   const int end = tl_min(t->origin + s->tile_n, s->n);
-  CHECK(t->part == (index - s->unsplit) % s->splits && t->parts * s->share >= s->tile_n);
+  CHECK(t->part == (index - s->unsplit) % s->splits);
+  if (s->merge == TL_MERGE_CLUSTER) return;
+  CHECK(t->parts * s->share >= s->tile_n);
   CHECK(t->col == t->origin + t->part * s->share && t->col_end == tl_min(t->col + s->share, end));
   t->col = t->origin, t->col_end = end;
 }

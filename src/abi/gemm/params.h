@@ -17,6 +17,17 @@ enum {
   TL_HOPPER_LIGHT_BYTES = 113 * 1024,
 };
 
+// Under TL_MERGE_CLUSTER, the part that finishes a math warp's rows, and which of that part's finishing warps it is.
+typedef struct {
+  int32_t part, nth;
+} tl_receiver;
+
+TL_SHARED tl_receiver tl_receiver_of(const tl_schedule* s, int warp, bool pingpong) {
+  const int shift = pingpong ? 2 : 3, scaled = warp * s->splits;
+  const tl_receiver receiver = {scaled >> shift, tl_quotient(scaled & ((1 << shift) - 1), s->by_splits)};
+  return receiver;
+}
+
 // The portable kernels: four warps on one tile. The slabs reuse the stages' memory.
 enum {
   TL_PORTABLE_THREADS = 128,
@@ -63,13 +74,13 @@ typedef enum {
 enum { TL_PLANES = 3 };
 
 // A kernel has a main loop for widths in these steps, and multiplies a tile at the next of them. Each loop costs the
-// build a third of a second, so steps are finest for the narrow tiles and the forms that models use most. `held` is the
+// build half a second, so steps are finest for the narrow tiles and the forms that models use most. `held` is the
 // strips of its accumulators times their columns.
 #define TL_WIDTH_STEP(held, form)                                                                      \
   ((form) >= 4 * TL_MATH_FP8                            ? ((held) == 64 && (form) % 8 == 0 ? 16 : 256) \
    : (form) == 2 || (form) > 4                          ? 64                                           \
    : (held) == 64 || ((held) == 128 && (form) % 4 == 0) ? 8                                            \
-   : (form) == 4                                        ? 32                                           \
+   : (form) == 4 || ((held) == 256 && (form) > 0)       ? 32                                           \
                                                         : 16)
 
 // A's or B's, as a main loop reads them: one for each 2^shift lines at each stage.
@@ -81,34 +92,67 @@ typedef struct {
 
 // How an operand's part of a stage is loaded.
 typedef struct {
-  int32_t lines, box_lines;
-  int32_t lines_apart;    // from one of a block's boxes to its next
-  int32_t box_step[2];    // the same in the map's first two axes
-  int32_t stage_step[2];  // from past a stage's last box to the next stage's first
-  int32_t prefetched;     // stages that are asked of L2 while the previous kernel still runs
-  int32_t pace;           // cycles from one stage to the next, while the ring first fills
+  int16_t lines, box_lines;
+  int16_t lines_apart;    // from one of a block's boxes to its next
+  int16_t box_step[2];    // the same in the map's first two axes
+  int16_t stage_step[2];  // from past a stage's last box to the next stage's first
+  int16_t pace;           // cycles from one stage to the next, while the ring first fills
   uint16_t first_ranks;   // a bit for each block that shares it with the cluster's first
+  uint8_t prefetched;     // stages that are asked of L2 while the previous kernel still runs
   bool simple;            // a block has one box, which is K-major
   bool read_once;         // so L2 should drop it first
+  bool dense, mn_major;   // these repeat the operand
+  bool by_inner, by_outer;
 } tl_feed;
 
+// What becomes of a finished tile. All but the first way need no interpreter, and every patch can take them.
+typedef enum {
+  TL_WAY_CHAIN,
+  TL_WAY_SEND,    // the chain is only a TL_STEP_SEND
+  TL_WAY_STREAM,  // before that it has a bias, a function and a row of factors, or some of them
+  TL_WAY_QUICK,   // TL_WAY_SEND in bf16, with no clamp, of a tile that is not split
+} tl_way;
+
+// All that those ways need of the chain, and that TL_STEP_SEND needs in any.
+typedef struct {
+  uint8_t way;
+  uint8_t which;  // of the TL_STEP_SEND
+  uint8_t slabs;  // for each warp
+  uint8_t slab_cols, gates;
+  bool symmetric, by_inner, by_outer;
+  uint8_t function;  // a tl_step_kind: a ReLU, a coarse GELU whose input has been halved, or SwiGLU
+  bool has_bias;     // for each column, or if the result is turned, each row
+  bool has_factors;
+  bool has_more;  // factors or a clamp
+  int32_t n;
+  float scale, addend;  // the `b` of the bias and of the factors
+  float floor;          // of the ReLU, which is -inf if the chain has no activation
+  float low, high;      // of the clamp
+} tl_ending;
+
+// A launch starts with cold caches, and a warp waits some hundred cycles for each 64 bytes of arguments that it reads.
+// So the math warps find what they need in the first 64 after the maps, and the loaders in the four that follow.
 typedef struct {
   tl_tensor_map maps[4];  // A; B; the result's whole slabs; and its narrower last one, or its mirror image
-  tl_feed feeds[2];
-  int32_t slots_a_stage, slot_k;  // TL_STAGE_K of the product's K take so many of the ring's slots, each this deep
   int32_t stages, stage_bytes;
-  int32_t slabs_at, rows_at;  // bytes from the first stage
-  int32_t queue_depth;        // of tiles, from the scheduler to the other warps
-  int32_t sharers;            // blocks that share operands
-  int32_t form;               // of the main loop
-  int32_t narrower;           // how many of TL_WIDTH_STEP its wgmmas fall short of the accumulators
-  int32_t staged_rows;        // for each tile
-  int32_t last_slab;          // its columns, or 0 if all are whole
-  bool gathers;               // A is copied without TMA
+  int32_t slabs_at, rows_at;      // bytes from the first stage
+  int32_t queue_depth;            // of tiles, from the scheduler to the other warps
+  uint16_t b_at;                  // bytes from a stage's start
+  uint16_t row_bytes;             // of a staged row
+  uint8_t slots_a_stage, slot_k;  // TL_STAGE_K of the product's K take so many of the ring's slots, each this deep
+  uint8_t sharers, cluster_m;     // blocks that share operands, and the schedule's count of their rows
+  uint8_t form;                   // of the main loop
+  uint8_t narrower;               // how many of TL_WIDTH_STEP its wgmmas fall short of the accumulators
+  uint8_t staged_rows;            // for each tile
+  uint8_t last_slab;              // its columns, or 0 if all are whole
+  bool gathers;                   // A is copied without TMA
   bool pingpong;
-  bool only_sends;     // the chain is a TL_STEP_SEND that every patch can take
-  bool rehearses;      // the second warpgroup runs the first tile's chain too, which then touches no global memory
+  bool plain;       // as tl_is_plain says
+  bool prefetches;  // the chain has steps whose operands are worth it
+  bool has_parts, merges_in_cluster;
   bool reuses_stages;  // a block has only one tile, after which the slabs and partial sums take the stages' place
+  tl_ending ending;
+  tl_feed feeds[2];
   tl_gemm_params common;
   tl_stage_scales scales[2];
 } tl_hopper_params;

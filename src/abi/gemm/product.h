@@ -55,8 +55,8 @@ typedef struct {
 
 typedef enum { TL_SCHEDULER_STATIC, TL_SCHEDULER_DYNAMIC, TL_SCHEDULER_NONE } tl_scheduler;
 
-// Where the parts of a split tile are summed: by a second launch, or by the parts themselves. Those then each finish a
-// share of the columns, and read the others' sums from their shared memory, or from global memory.
+// Where the parts of a split tile are summed: by a second launch, or by the parts themselves. In a cluster each then
+// finishes some of the rows, and through global memory a share of the columns.
 typedef enum { TL_MERGE_PASS, TL_MERGE_CLUSTER, TL_MERGE_GRID } tl_merge;
 
 // What there is to compute and how it is cut up. schedule.h turns it into tiles.
@@ -74,7 +74,7 @@ typedef struct {
   int32_t splits;                // of K
   int32_t unsplit;               // the first so many indices are whole all the same
   tl_merge merge;
-  int32_t share;  // of a tile's columns, that each part finishes unless a second launch does
+  int32_t share;  // of a tile's columns, that each part finishes under TL_MERGE_GRID
   bool merging;   // yield each split tile once, to sum its parts
   tl_scheduler scheduler;
   // The rest is what tl_schedule_measure works out.
@@ -93,12 +93,12 @@ typedef struct {
 } tl_tile;
 
 typedef struct {
+  tl_schedule schedule;
   tl_operand a, b;
   tl_dtype dtype;  // of both
   bool tf32;
   const int32_t* gather;  // validated, and private to the call
   tl_sparsity sparsity;
-  tl_schedule schedule;
   float* partials;    // room for a tile at each `partial`
   uint32_t* counter;  // zeros that are left as zeros: two for the dynamic scheduler, then those of TL_MERGE_GRID
   tl_program chain;

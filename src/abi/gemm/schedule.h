@@ -171,7 +171,7 @@ TL_SHARED bool tl_find_tile(const tl_schedule* s, bool plain, tl_cursor* cursor,
     tile->partial = (nth * tl_cluster_blocks(s) + rank) * s->splits + split;
     tile->part = split, tile->parts = s->splits;
     if (is_part) tl_take_split(s, split, tile);
-    if (s->merge != TL_MERGE_PASS) {
+    if (s->merge == TL_MERGE_GRID) {
       tile->col += split * s->share;
       tile->col_end = tl_min(tile->col_end, tile->col + s->share);
     }

@@ -96,10 +96,6 @@ TL_DEVICE Sloped activate(float x) {
   }
 }
 
-// The backward step takes such a function one fragment at a time.
-template <int Kind>
-constexpr bool kNeedsManyRegisters = Kind == TL_STEP_GELU_ERF;
-
 // What a gate multiplies the activated column by.
 template <int Kind>
 TL_DEVICE float gate_factor(float up) {

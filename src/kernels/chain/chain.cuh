@@ -12,14 +12,21 @@
 // A lane holds both columns of a gate's pair. The result replaces the even one.
 template <int Kind, class Acc>
 TL_DEVICE void apply_function(Acc& acc) {
-  acc.each_pair([](float& left, float& right) {
+  const auto apply = [](float& left, float& right) {
     left = activate<Kind>(left).value;
     if (tl_is_gate(Kind)) {
       left *= gate_factor<Kind>(right);
     } else {
       right = activate<Kind>(right).value;
     }
-  });
+  };
+  // Halves keep the build short, but the larger accumulators have no registers for the swap.
+  constexpr bool kIsShort = Kind <= TL_STEP_RELU_SQ || Kind == TL_STEP_REGLU;
+  if constexpr (kIsShort || Acc::kStrips * Acc::kCols != 256) {
+    acc.each_pair(apply);
+  } else {
+    acc.each_pair_by_halves(apply);
+  }
 }
 
 template <class Acc>

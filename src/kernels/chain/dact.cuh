@@ -7,48 +7,85 @@
 #include "kernels/chain/operands.cuh"
 #include "kernels/chain/selection.cuh"
 
-// One fragment's worth. `col` counts columns of x within the slab of pre. A gate's values fill the other slab in
-// two halves, and `post_offset` is where this half starts.
-template <int Kind, int Dtype>
-TL_DEVICE void differentiate(const float* x, uint32_t pre, uint32_t post, int post_offset, int row, int col) {
-  if constexpr (Kind >= TL_ACTIVATIONS) {
-    float4 pairs[2];
+// A lane's values of pre under some fragments of x: one for each, or for a gate two. Reading, differentiating and
+// writing are apart, so that no code is needed for each pair of a dtype and a function, and the reads overlap.
+template <bool Gate, int Fragments>
+struct Pre {
+  float gate[4 * Fragments], up[4 * Fragments];
+
+  // Calls f(i, row, col) for the ith and the next value, whose x is at that column of the slab from `first` on.
+  template <int Dtype, class F>
+  static TL_DEVICE void each_pair(int first, F f) {
+    constexpr int kInSlab = kSlabCols<Dtype> / (Gate ? 16 : 8);
+    const uint32_t lane = lane_id();
 #pragma unroll
-    for (int h = 0; h < 2; h++) pairs[h] = read_four<Dtype>(pre, row + h * 8, 2 * col);
+    for (int i = 0; i < 4 * min(Fragments, kInSlab); i += 2)
+      f(i, lane / 4 + i / 2 % 2 * 8, first + i / 4 * 8 + lane % 4 * 2);
+  }
+
+  template <int Dtype>
+  TL_DEVICE void read(uint32_t slab, int first) {
+    each_pair<Dtype>(first, [&](int i, int row, int col) {
+      if constexpr (Gate) {
+        const float4 v = read_four<Dtype>(slab, row, 2 * col);
+        gate[i] = v.x, up[i] = v.y, gate[i + 1] = v.z, up[i + 1] = v.w;
+      } else {
+        const float2 v = read_pair<Dtype>(slab, row, col);
+        gate[i] = v.x, gate[i + 1] = v.y;
+      }
+    });
+  }
+
+  // Turns pre into its gradient, and x into act(pre).
+  template <int Kind>
+  TL_DEVICE void differentiate(float* x) {
 #pragma unroll
-    for (int h = 0; h < 2; h++) {
-      const Sloped left = activate<Kind>(pairs[h].x), right = activate<Kind>(pairs[h].z);
-      const float left_up = gate_factor<Kind>(pairs[h].y), right_up = gate_factor<Kind>(pairs[h].w);
-      write_four<Dtype>(pre, row + h * 8, 2 * col,
-                        {x[2 * h] * left_up * left.slope, x[2 * h] * left.value, x[2 * h + 1] * right_up * right.slope,
-                         x[2 * h + 1] * right.value});
-      write_pair<Dtype>(post, row + h * 8, col + post_offset, {left.value * left_up, right.value * right_up});
-    }
-  } else {
-    const float2 pairs[2] = {read_pair<Dtype>(pre, row, col), read_pair<Dtype>(pre, row + 8, col)};
-#pragma unroll
-    for (int h = 0; h < 2; h++) {
-      const Sloped left = activate<Kind>(pairs[h].x), right = activate<Kind>(pairs[h].y);
-      write_pair<Dtype>(pre, row + h * 8, col, {x[2 * h] * left.slope, x[2 * h + 1] * right.slope});
-      write_pair<Dtype>(post, row + h * 8, col, {left.value, right.value});
+    for (int i = 0; i < 4 * Fragments; i++) {
+      if (i == 8 && Kind != TL_STEP_SWIGLU) scheduling_fence();
+      const Sloped f = activate<Kind>(gate[i]);
+      if constexpr (Gate) {
+        const float factor = gate_factor<Kind>(up[i]);
+        gate[i] = x[i] * factor * f.slope, up[i] = x[i] * f.value, x[i] = f.value * factor;
+      } else {
+        gate[i] = x[i] * f.slope, x[i] = f.value;
+      }
     }
   }
+
+  // A gate's values fill the slab `post` in two halves, and `post_offset` is where this half starts.
+  template <int Dtype>
+  TL_DEVICE void write(const float* x, uint32_t slab, uint32_t post, int post_offset, int first) const {
+    each_pair<Dtype>(first, [&](int i, int row, int col) {
+      if constexpr (Gate) {
+        write_four<Dtype>(slab, row, 2 * col, {gate[i], up[i], gate[i + 1], up[i + 1]});
+      } else {
+        write_pair<Dtype>(slab, row, col, {gate[i], gate[i + 1]});
+      }
+      write_pair<Dtype>(post, row, col + post_offset, {x[i], x[i + 1]});
+    });
+  }
+};
+
+TL_DEVICE void drop_half(float* run) {
+#pragma unroll
+  for (int i = 0; i < kRunValues / 2; i++) run[i] = run[i + kRunValues / 2];
 }
 
 // Uses up the first `cols` columns of x, which stand at `first` in the slab, and moves the others up.
-template <int Kind, int Dtype>
-TL_DEVICE void differentiate_run(float (&x)[kRunValues], uint32_t pre, uint32_t post, int post_offset, int first,
-                                 int cols) {
-  const uint32_t lane = lane_id();
-  constexpr int kAtOnce = kNeedsManyRegisters<Kind> || Dtype == TL_F32 ? 1 : 2;  // as registers allow
+template <bool Gate, int Fragments>
+TL_DEVICE void differentiate_run(float* x, int kind, int dtype, uint32_t slab, uint32_t post, int post_offset,
+                                 int first, int cols) {
 #pragma unroll 1
-  for (int col = first; col < first + cols; col += 8 * kAtOnce) {
-#pragma unroll
-    for (int j = 0; j < kAtOnce; j++) {
-      differentiate<Kind, Dtype>(x + 4 * j, pre, post, post_offset, lane / 4, col + 8 * j + lane % 4 * 2);
-    }
-#pragma unroll
-    for (int i = 0; i + 4 * kAtOnce < kRunValues; i++) x[i] = x[i + 4 * kAtOnce];
+  for (int col = first;; col += 8 * Fragments) {
+    Pre<Gate, Fragments> pre = {};
+    with_constant<TL_BF16, TL_F32 + 1>(dtype, [&](auto type) { pre.template read<type.value>(slab, col); });
+    with_constant<Gate ? TL_ACTIVATIONS : 0, Gate ? TL_FUNCTIONS : TL_ACTIVATIONS>(kind, [&](auto k) {
+      if constexpr (selected(TL_DACT_KINDS, k.value)) pre.template differentiate<k.value>(x);
+    });
+    with_constant<TL_BF16, TL_F32 + 1>(
+        dtype, [&](auto type) { pre.template write<type.value>(x, slab, post, post_offset, col); });
+    if (4 * Fragments == kRunValues || col + 8 * Fragments >= first + cols) return;
+    drop_half(x);
   }
 }
 
@@ -58,30 +95,22 @@ template <class Acc, class Placement>
 struct GradientSlabs {
   const Patch<Placement>& patch;
   const tl_instruction* steps;
+  int kind;
   int dtype, widening, x_cols;  // of a slab; 1 if pre is twice as wide as x; the columns of x under a slab of pre
   bool whole;
   WholeRows pre, post, gradient;
 
-  TL_DEVICE GradientSlabs(const Patch<Placement>& patch, const tl_instruction* steps)
+  TL_DEVICE GradientSlabs(const Patch<Placement>& patch, const tl_instruction* steps, int kind, int dtype, bool whole)
       : patch(patch),
         steps(steps),
-        dtype(slab_dtype()),
-        widening(tl_is_gate(steps[0].which)),
+        kind(kind),
+        dtype(dtype),
+        widening(tl_is_gate(kind)),
         x_cols(slab_cols(dtype) >> widening),
-        whole(is_whole()),
+        whole(whole),
         pre(transfer(0, 0, Acc::kCols, 0)),
         post(transfer(1, 0, Acc::kCols, 0)),
         gradient(transfer(2, 0, Acc::kCols, 0)) {}
-
-  TL_DEVICE int slab_dtype() const {
-    const int dtype = steps[0].operand.dtype;
-    return dtype == steps[1].operand.dtype && dtype == steps[2].operand.dtype ? dtype : TL_F32;
-  }
-
-  TL_DEVICE bool is_whole() const {
-    return WholeRows::serve<Acc>(patch, steps[0].operand) && steps[1].operand.plain && steps[2].operand.plain &&
-           dtype != TL_F32;
-  }
 
   // Of the nth step's matrix, under `cols` columns of x from the `first` of all strips on.
   TL_DEVICE Transfer<Placement> transfer(int nth, uint32_t first, int cols, uint32_t slab) const {
@@ -109,25 +138,21 @@ struct GradientSlabs {
 };
 
 template <class Acc, class Placement>
-TL_DEVICE void store_gradient(Acc& acc, const Patch<Placement>& patch, const tl_instruction* steps) {
-  const GradientSlabs<Acc, Placement> slabs(patch, steps);
+TL_DEVICE void stream_gradient(Acc& acc, const GradientSlabs<Acc, Placement>& slabs) {
+  // Where registers are short, it takes half a run at a time, in those of the first run.
+  constexpr int kFragments = Acc::kHasRoom && Acc::kStrips * Acc::kCols > 64 ? 4 : 2;
   const int widening = slabs.widening, x_cols = slabs.x_cols;
   const auto use = [&](int i, uint32_t slab) {
-    const uint32_t post = patch.slabs + 2 * TL_SLAB_BYTES;
+    const uint32_t post = slabs.patch.slabs + 2 * TL_SLAB_BYTES;
     int col = 0;
 #pragma unroll 1
     do {
-      float x[kRunValues];
+      float spare[kRunValues], *x = kFragments == 2 ? acc.x[0] : spare;
       take_run(acc, (i * x_cols + col) / kRunCols, x);
-      if (i * x_cols % kRunCols) {  // a slab of f32 pairs is only half a run
-#pragma unroll
-        for (int j = 0; j < kRunValues / 2; j++) x[j] = x[j + kRunValues / 2];
-      }
-      with_constant<0, 3 * TL_FUNCTIONS>(3 * steps[0].which + slabs.dtype, [&](auto form) {
-        constexpr int kKind = form.value / 3, kDtype = form.value % 3;
-        if constexpr (selected(TL_DACT_KINDS, kKind)) {
-          differentiate_run<kKind, kDtype>(x, slab, post, (i & widening) * x_cols, col, min(x_cols, kRunCols));
-        }
+      if (i * x_cols % kRunCols) drop_half(x);  // a slab of f32 pairs is only half a run
+      with_constant<0, 2>(widening, [&](auto gate) {
+        differentiate_run<gate.value, kFragments>(x, slabs.kind, slabs.dtype, slab, post, (i & widening) * x_cols, col,
+                                                  min(x_cols, kRunCols));
       });
     } while ((col += kRunCols) < x_cols);
     __syncwarp();
@@ -135,5 +160,18 @@ TL_DEVICE void store_gradient(Acc& acc, const Patch<Placement>& patch, const tl_
     slabs.flush_gradient(i * x_cols, slab);
   };
   const auto fetch = [&](int i, uint32_t slab) { slabs.fetch_pre(i * x_cols, slab); };
-  stream_slabs(patch.slabs, slab_count<Acc>(slabs.dtype) << widening, fetch, use);
+  stream_slabs(slabs.patch.slabs, slab_count<Acc>(slabs.dtype) << widening, fetch, use);
+}
+
+// SwiGLU in bf16 has a copy of the loop to itself, in which the compiler settles every branch on those.
+template <class Acc, class Placement>
+TL_DEVICE void store_gradient(Acc& acc, const Patch<Placement>& patch, const tl_instruction* steps) {
+  const tl_matrix &pre = steps[0].operand, &post = steps[1].operand, &gradient = steps[2].operand;
+  const int kind = steps[0].which, dtype = pre.dtype == post.dtype && pre.dtype == gradient.dtype ? pre.dtype : TL_F32;
+  const bool whole = WholeRows::serve<Acc>(patch, pre) && post.plain && gradient.plain && dtype != TL_F32;
+  if (selected(TL_DACT_KINDS, TL_STEP_SWIGLU) && kind == TL_STEP_SWIGLU && dtype == TL_BF16 && whole == Acc::kHasRoom) {
+    stream_gradient<Acc, Placement>(acc, {patch, steps, TL_STEP_SWIGLU, TL_BF16, Acc::kHasRoom});
+  } else {
+    stream_gradient<Acc, Placement>(acc, {patch, steps, kind, dtype, whole});
+  }
 }

@@ -73,9 +73,9 @@ TL_DEVICE void stage_row(const Patch<Placement>& patch, const tl_matrix& m, floa
 template <class Acc>
 TL_DEVICE void apply_staged_row(Acc& acc, uint32_t row, bool multiplies, float b) {
   if (multiplies) {
-    combine_row(acc, row, [&](float x, float v) { return fmaf(x, v, b); });
+    combine_columns<Acc::kCols>(acc, row, [&](float x, float v) { return fmaf(x, v, b); });
   } else {
-    combine_row(acc, row, [&](float x, float v) { return fmaf(x, b, v); });
+    combine_columns<Acc::kCols>(acc, row, [&](float x, float v) { return fmaf(x, b, v); });
   }
 }
 

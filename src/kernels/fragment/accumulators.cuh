@@ -16,6 +16,9 @@ struct Accumulators {
   static constexpr bool kHasRoom = Strips * N <= 256;  // for code that trades registers for speed
   float x[Strips][N / 2];
 
+  // A strip's first 64 columns.
+  TL_DEVICE auto& front(int strip) { return reinterpret_cast<Accumulators<1, 64, 0>&>(x[strip]); }
+
   template <class F>
   TL_DEVICE void each(F f) {
 #pragma unroll
@@ -33,9 +36,28 @@ struct Accumulators {
       if constexpr (AtOnce > 0) {
         if (i % AtOnce == 0) scheduling_fence();
       }
-      f(x[i / (N / 2)][i % (N / 2)], x[i / (N / 2)][i % (N / 2) + 1]);
+      f(at(i), at(i + 1));
     }
   }
+
+  // The same in half the code, for a move more a value: a loop works on the first half, and swaps it with the second.
+  template <class F>
+  TL_DEVICE void each_pair_by_halves(F f) {
+    constexpr int kHalf = Strips * N / 4;
+#pragma unroll 1
+    for (int pass = 0; pass < 2; pass++) {
+#pragma unroll
+      for (int i = 0; i < kHalf; i += 2) {
+        if (i > 0 && i % 32 == 0) scheduling_fence();
+        float left = at(i), right = at(i + 1);
+        f(left, right);
+        at(i) = at(kHalf + i), at(i + 1) = at(kHalf + i + 1);
+        at(kHalf + i) = left, at(kHalf + i + 1) = right;
+      }
+    }
+  }
+
+  TL_DEVICE float& at(int i) { return x[i / (N / 2)][i % (N / 2)]; }
 };
 
 // A run is 32 columns of a strip: what a slab of f32 holds.

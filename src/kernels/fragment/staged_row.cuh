@@ -21,12 +21,12 @@ TL_DEVICE float4 staged_columns(uint32_t row, int nth, uint32_t lane) {
 // The one of those four that belongs to a strip's ith value.
 TL_DEVICE float of_value(float4 v, int i) { return i % 8 < 4 ? (i % 2 ? v.y : v.x) : i % 2 ? v.w : v.z; }
 
-// x = f(x, the staged row's element in its column)
-template <class Acc, class F>
-TL_DEVICE void combine_row(Acc& acc, uint32_t row, F f) {
+// x = f(x, the staged row's element in its column), in the first `Cols` columns
+template <int Cols, class Acc, class F>
+TL_DEVICE void combine_columns(Acc& acc, uint32_t row, F f) {
   const uint32_t lane = lane_id();
 #pragma unroll
-  for (int j = 0; j < Acc::kCols / 16; j++) {
+  for (int j = 0; j < Cols / 16; j++) {
     const float4 v = staged_columns(row, j, lane);
 #pragma unroll
     for (int i = 0; i < 8 * Acc::kStrips; i++) {

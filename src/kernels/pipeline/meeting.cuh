@@ -3,9 +3,6 @@
 
 #include "kernels/ptx/barrier.cuh"
 
-// All threads of a cluster, which share their shared memory. Unlike cluster_sync it does not wait for global memory.
-TL_DEVICE void meet_in_cluster() { cluster_release_fence(), cluster_sync_relaxed(); }
-
 // Any `count` warps, which share global memory. They must all be on the card at once. The counter starts as 0, and
 // wraps back to that when the last has left. All lanes poll: if one waited alone, ptxas would no longer trust the warp
 // to stay together, and the whole kernel would lose its uniform registers.

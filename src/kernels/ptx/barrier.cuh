@@ -107,6 +107,14 @@ TL_DEVICE void cluster_release_fence() {
 #endif
 }
 
+// Writes four floats, and counts their 16 bytes at a barrier. Both addresses are from in_block, for the same block.
+TL_DEVICE void send_four(uint32_t address, const float* x, uint32_t barrier) {
+  asm volatile(
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(address),
+      "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]), "r"(barrier)
+      : "memory");
+}
+
 // Writes a word into another block, and counts its 4 bytes at that block's barrier.
 TL_DEVICE void send_word(uint32_t address, uint32_t word, uint32_t barrier, int rank) {
   asm volatile(

@@ -55,6 +55,15 @@ bool tl_is_plain_row(const tl_instruction* step, tl_step_kind kind);
 // A cluster for each index, or for a persistent schedule no more than the card holds.
 int tl_size_grid(const tl_card* card, const tl_gemm_params* params, int blocks_a_multiprocessor, tl_launch* launch);
 
+// Makes the chain's last store a TL_STEP_SEND if TMA can take it.
+void tl_choose_sender(tl_product* gemm, const tl_hopper_kernel* kernel);
+
+// The way that the chain can take if all its rows are staged, and its steps in that way's terms.
+tl_ending tl_stream_of(const tl_hopper_params* p, const tl_hopper_kernel* kernel);
+
+// Once rows have been staged.
+void tl_describe_ending(tl_hopper_params* p, const tl_hopper_kernel* kernel);
+
 // Gives the stages, the slabs and the staged rows their places, once the size of a stage is known.
 void tl_divide_shared_memory(tl_hopper_params* p, const tl_hopper_kernel* kernel, const tl_launch* launch);
 

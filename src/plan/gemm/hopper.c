@@ -3,7 +3,7 @@
 #include "plan/gemm/backends.h"
 
 enum { LINE_BYTES = 128, LINE_ELEMENTS = 64, PANEL_LINES = 64, MOST_BOX_LINES = 256, FEW_USERS = 256 };
-enum { PREFETCHED_BYTES = 32 * 1024, SLOWEST_LOADER = 100 };  // the second in cycles a stage
+enum { PREFETCHED_BYTES = 32 * 1024, SLOWEST_LOADER = 160 };  // the second in cycles a stage
 
 // TMA wants a valid stride even for an axis of one element, which is what a broadcast axis becomes.
 static void set_axis(tl_tensor_map_spec* spec, int axis, int64_t size, int64_t stride) {
@@ -54,25 +54,6 @@ static int box_lines(const tl_product* gemm, const tl_operand* o, int lines, int
   return box;
 }
 
-// TMA writes whole units of 16 bytes, even at the tensor's edge.
-static tl_result_form result_form(const tl_product* gemm, const tl_matrix* m) {
-  const tl_schedule* s = &gemm->schedule;
-  int gates = 0;
-  for (int i = 0; i < gemm->chain.length; i++) {
-    gates += tl_is_gate(gemm->chain.steps[i].kind);
-    if (gemm->chain.steps[i].kind == TL_STEP_DACT || gemm->chain.steps[i].kind == TL_STEP_QUANTIZE)
-      return TL_RESULT_SLOW;
-  }
-  if (gemm->chain.steps[gemm->chain.length - 1].kind != TL_STEP_STORE) return TL_RESULT_SLOW;
-  if (!m->aligned || m->blocked) return TL_RESULT_SLOW;
-  const bool in_rows = m->col == 1 && m->row != 0 && (s->n >> gates) * tl_dtype_size(m->dtype) % 16 == 0;
-  if (m->dtype == TL_F32 && (gates > 0 || gemm->chain.symmetric)) return TL_RESULT_SLOW;
-  if (gemm->chain.symmetric && m->row >= TL_MOST_LINE_STRIDE) return TL_RESULT_SLOW;
-  const bool may_turn = gates == 0 && s->shape != TL_SHAPE_M_GROUPS && !gemm->chain.symmetric;
-  if (m->row == 1 && (int64_t)s->m * tl_dtype_size(m->dtype) % 16 == 0 && may_turn) return TL_RESULT_COLUMNS;
-  return !in_rows || gates > 1 ? TL_RESULT_SLOW : gates ? TL_RESULT_GATED : TL_RESULT_ROWS;
-}
-
 // A box is `cols` columns of one slab: 16 lines of that many elements, or turned, that many lines of 16.
 static tl_tensor_map_spec map_slabs(const tl_schedule* s, const tl_matrix* m, int64_t line, int width, int cols,
                                     bool turned) {
@@ -84,43 +65,14 @@ static tl_tensor_map_spec map_slabs(const tl_schedule* s, const tl_matrix* m, in
   return spec;
 }
 
-// Whether no patch takes the slow way. Shares of one width all have a map for their last slab.
-static bool sends_every_patch(const tl_product* gemm) {
-  const tl_schedule* s = &gemm->schedule;
-  const bool alike = !s->share || (!s->unsplit && s->tile_n % s->share == 0);
-  return alike && !gemm->chain.symmetric && s->shape != TL_SHAPE_M_GROUPS;
-}
-
-// Moves a clamp into the store that follows it. The slow way would not clamp.
-static void fold_clamp(tl_product* gemm) {
-  tl_program* chain = &gemm->chain;
-  if (chain->length < 2 || !sends_every_patch(gemm)) return;
-  tl_instruction *clamp = &chain->steps[chain->length - 2], send = chain->steps[chain->length - 1];
-  if (clamp->kind != TL_STEP_CLAMP || send.kind != TL_STEP_SEND || send.which >= 3 * TL_RESULT_ROWS + TL_F32) return;
-  const bool centred = clamp->b > 0 && clamp->a == -clamp->b;
-  send.which += 3 * (centred ? TL_RESULT_CAPPED : TL_RESULT_CLAMPED), send.a = clamp->a, send.b = clamp->b;
-  *clamp = send;
-  chain->length--;
-}
-
-static bool can_rehearse(const tl_hopper_params* p) {
-  const tl_product* gemm = &p->common.gemm;
-  int steps = 0;
-  while (gemm->chain.steps[steps].kind <= TL_STEP_STAGED_ADD) steps++;
-  const bool is_whole = gemm->schedule.splits == 1 && !gemm->partials && sends_every_patch(gemm);
-  return p->pingpong && !p->reuses_stages && is_whole && steps > 0 && gemm->chain.steps[steps].kind == TL_STEP_SEND;
-}
-
 // Tiles end in slabs of one width, or if they are all split, their shares do.
-static void map_result(tl_hopper_params* p, const tl_hopper_kernel* kernel, tl_tensor_map_spec maps[2]) {
-  tl_product* gemm = &p->common.gemm;
+static void map_result(tl_hopper_params* p, tl_tensor_map_spec maps[2]) {
+  const tl_product* gemm = &p->common.gemm;
   const tl_schedule* s = &gemm->schedule;
-  tl_instruction* last = &gemm->chain.steps[gemm->chain.length - 1];
+  const tl_instruction* last = &gemm->chain.steps[gemm->chain.length - 1];
   const tl_matrix* m = &last->operand;
-  const tl_result_form form = result_form(gemm, m);
-  const bool is_crowded = kernel->rows / 64 * kernel->cols > 256;
-  if (form == TL_RESULT_SLOW || (m->dtype == TL_F32 && is_crowded)) return;
-  last->kind = TL_STEP_SEND, last->which = 3 * (int)form + (int)m->dtype;
+  if (last->kind != TL_STEP_SEND) return;
+  const tl_result_form form = last->which / 3;
   const bool turned = form == TL_RESULT_COLUMNS, gated = form == TL_RESULT_GATED;
   const int64_t line = turned ? m->col : m->row;
   const int cols = LINE_BYTES / tl_dtype_size(m->dtype);
@@ -137,6 +89,8 @@ static tl_feed feed_of(const tl_hopper_params* p, const tl_operand* o, int lines
   const int sharers = o == &gemm->a ? s->cluster_n : s->cluster_m, ranks_apart = o == &gemm->a ? s->cluster_m : 1;
   tl_feed feed = {.lines = lines, .box_lines = box_lines(gemm, o, lines, sharers)};
   feed.lines_apart = feed.box_lines * sharers, feed.simple = feed.lines_apart == lines && !o->mn_major;
+  feed.dense = o->source == TL_SOURCE_DENSE, feed.mn_major = o->mn_major;
+  feed.by_inner = o->inner, feed.by_outer = o->outer;
   feed.box_step[!o->mn_major] = feed.lines_apart;
   feed.stage_step[!o->mn_major] = -lines, feed.stage_step[o->mn_major] = p->slot_k;
   for (int i = 0; i < sharers; i++) feed.first_ranks |= (uint16_t)(1 << i * ranks_apart);
@@ -152,6 +106,7 @@ static void describe_stage(tl_hopper_params* p, const tl_gemm_config* c) {
   const tl_stage stage = tl_stage_of(c, p->form, a->source == TL_SOURCE_DENSE ? gemm->schedule.m : c->tile_m);
   p->narrower = (tl_kernel_for(c)->cols - stage.width) / stage.width_step;
   p->feeds[0] = feed_of(p, a, stage.lines[0]), p->feeds[1] = feed_of(p, &gemm->b, stage.lines[1]);
+  p->b_at = stage.lines[0] * LINE_BYTES;
   p->stage_bytes = (stage.lines[0] + stage.lines[1]) * LINE_BYTES;
 }
 
@@ -176,25 +131,26 @@ int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p
   const tl_schedule* s = &gemm->schedule;
   const tl_hopper_kernel* kernel = tl_kernel_for(c);
   const bool light = c->light && tl_can_be_light(c);
-  p->pingpong = c->pingpong, p->sharers = tl_cluster_blocks(s);
+  p->pingpong = c->pingpong, p->sharers = tl_cluster_blocks(s), p->cluster_m = s->cluster_m;
+  p->plain = tl_is_plain(s), p->prefetches = p->common.prefetched_steps > 0;
+  p->has_parts = s->splits > 1 || gemm->partials, p->merges_in_cluster = s->merge == TL_MERGE_CLUSTER;
   tl_action action = {.launch = {kernel->module, kernel->name, .block = TL_HOPPER_THREADS,
-                                 .cluster = p->sharers * (s->merge == TL_MERGE_CLUSTER ? s->splits : 1),
+                                 .cluster = p->sharers * (p->merges_in_cluster ? s->splits : 1),
                                  .shared = light ? TL_HOPPER_LIGHT_BYTES : TL_HOPPER_SHARED_BYTES, .early = true}};
   TL_TRY(tl_size_grid(plan->card, &p->common, 1, &action.launch));
   describe_stage(p, c);
+  tl_choose_sender(gemm, kernel);
   tl_divide_shared_memory(p, kernel, &action.launch);
+  tl_describe_ending(p, kernel);
   plan_start(p, light || action.launch.grid * 2 <= plan->card->sms);
 
   tl_tensor_map_spec maps[TL_COUNT(p->maps)] = {0};
   if (!p->gathers) maps[0] = map_operand(gemm, &gemm->a, p->feeds[0].box_lines);
   maps[1] = map_operand(gemm, &gemm->b, p->feeds[1].box_lines);
-  map_result(p, kernel, maps + 2);
-  fold_clamp(gemm);
-  p->only_sends = gemm->chain.steps[0].kind == TL_STEP_SEND && sends_every_patch(gemm);
-  p->rehearses = can_rehearse(p);
+  map_result(p, maps + 2);
   action.maps = tl_plan_keep(plan, maps, sizeof maps), action.map_count = TL_COUNT(maps);
   if (!action.maps) return -1;
   const tl_kernel_source source = {kernel->source, p->form, p->narrower, gemm->a.source != TL_SOURCE_DENSE,
-                                   .merges = s->splits > 1 || gemm->partials};
+                                   .merges = p->has_parts};
   return tl_add_kernel(plan, &problem->program, problem->maps, source, action, p, sizeof *p);
 }

@@ -2,7 +2,7 @@
 #include "abi/gemm/schedule.h"
 #include "plan/gemm/backends.h"
 
-enum { LINE_BYTES = 128, SHORT_K = 1536, ALIGNMENT = 1024 };
+enum { LINE_BYTES = 128, SHORT_K = 1536, ALIGNMENT = 1024, ROOM_FOR_ROWS = 2048 };
 
 static int slab_bytes(int slabs) { return TL_HOPPER_MATH_WARPS * slabs * TL_SLAB_BYTES; }
 
@@ -27,8 +27,10 @@ static void place_side_by_side(tl_hopper_params* p, int room) {
 static void place_in_turn(tl_hopper_params* p, int room) {
   const tl_schedule* s = &p->common.gemm.schedule;
   p->common.slabs = (int32_t)tl_most(p->common.slabs, 3);
-  p->stages = stages_in(p, room - (p->common.gemm.chain.length > 1 ? ALIGNMENT : 0));
-  p->slabs_at = s->merge == TL_MERGE_CLUSTER ? s->tile_m * s->tile_n * (int)sizeof(float) : 0;
+  p->stages = stages_in(p, room - (p->common.gemm.chain.length > 1 ? ROOM_FOR_ROWS : 0));
+  p->slabs_at = p->merges_in_cluster
+                    ? (int32_t)tl_round_up(tl_inbox_bytes(s->tile_m, s->tile_n, p->pingpong, s->splits), ALIGNMENT)
+                    : 0;
   p->rows_at = (int32_t)tl_most((int64_t)p->stages * p->stage_bytes, p->slabs_at + slab_bytes(p->common.slabs));
 }
 
@@ -36,19 +38,31 @@ static void place_in_turn(tl_hopper_params* p, int room) {
 // tile that is drawn early cannot go to a block that turns out to be free sooner.
 static int least_queue_depth(bool pingpong) { return pingpong ? 3 : 2; }
 
-// Hands rows to the spare warp, as many as fit. A lone tile is in the queue's first slot.
-static void stage_rows(tl_hopper_params* p, int row_bytes, int room) {
-  tl_program* chain = &p->common.gemm.chain;
+static void stage_row(tl_hopper_params* p, tl_instruction* step) {
+  step->kind = step->kind == TL_STEP_MUL ? TL_STEP_STAGED_MUL : TL_STEP_STAGED_ADD;
+  step->which = p->staged_rows++;
+  p->queue_depth = tl_min(p->queue_depth, least_queue_depth(p->pingpong));
+}
+
+// A lone tile is in the queue's first slot.
+static int rows_that_fit(const tl_hopper_params* p, int row_bytes, int room) {
   const tl_schedule* s = &p->common.gemm.schedule;
-  const int depth = tl_min(p->queue_depth, least_queue_depth(p->pingpong));
   const bool has_no_chain = s->splits > 1 && s->merge == TL_MERGE_PASS;
-  const int most = p->gathers || has_no_chain ? 0 : room / ((p->reuses_stages ? 1 : depth) * row_bytes);
-  for (int i = 0; i < chain->length && p->staged_rows < most; i++) {
+  return p->gathers || has_no_chain ? 0 : room / ((p->reuses_stages ? 1 : least_queue_depth(p->pingpong)) * row_bytes);
+}
+
+// Hands rows to the spare warp, as many as fit. Only a stream takes a number for each row of the tile that way.
+static void stage_rows(tl_hopper_params* p, const tl_hopper_kernel* kernel, int room) {
+  tl_program* chain = &p->common.gemm.chain;
+  const tl_ending stream = tl_stream_of(p, kernel);
+  const int longest = (int)tl_most(2 * kernel->rows, kernel->cols) * (int)sizeof(float);
+  const bool by_row = stream.way == TL_WAY_STREAM && stream.has_bias && !chain->steps->operand.col &&
+                      rows_that_fit(p, longest, room) > 0;
+  p->row_bytes = by_row ? longest : kernel->cols * (int)sizeof(float);
+  if (by_row) stage_row(p, chain->steps);
+  for (int i = 0, most = rows_that_fit(p, p->row_bytes, room); i < chain->length && p->staged_rows < most; i++) {
     tl_instruction* step = &chain->steps[i];
-    if (!tl_is_plain_row(step, TL_STEP_MUL) && !tl_is_plain_row(step, TL_STEP_ADD)) continue;
-    step->kind = step->kind == TL_STEP_MUL ? TL_STEP_STAGED_MUL : TL_STEP_STAGED_ADD;
-    step->which = p->staged_rows++;
-    p->queue_depth = depth;
+    if (tl_is_plain_row(step, TL_STEP_MUL) || tl_is_plain_row(step, TL_STEP_ADD)) stage_row(p, step);
   }
 }
 
@@ -69,5 +83,5 @@ void tl_divide_shared_memory(tl_hopper_params* p, const tl_hopper_kernel* kernel
   } else {
     place_side_by_side(p, room - (int)tl_most(overrun - slab_bytes(p->common.slabs), 0));
   }
-  stage_rows(p, kernel->cols * (int)sizeof(float), room - p->rows_at);
+  stage_rows(p, kernel, room - p->rows_at);
 }

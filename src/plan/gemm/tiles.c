@@ -2,7 +2,7 @@
 
 #include "core/geometry.h"
 
-enum { MOST_PARTIAL_BYTES = 128 * 1024 };  // in shared memory, beside the most slabs
+enum { MOST_MERGED_IN_CLUSTER = 32768, MOST_INBOX_BYTES = 160 * 1024 };  // the second beside the most slabs
 
 #define KERNEL(rows, cols, narrowest)                                                                     \
   {                                                                                                       \
@@ -37,6 +37,11 @@ tl_stage tl_stage_of(const tl_gemm_config* c, int form, int64_t rows) {
                     {a_lines, b_mn_major ? (c->tile_n + 63) & -64 : c->tile_n}};
 }
 
+int tl_inbox_bytes(int tile_m, int tile_n, bool pingpong, int splits) {
+  const int warps = TL_HOPPER_MATH_WARPS >> pingpong;
+  return (int)tl_divide_up(warps, splits) * (splits - 1) * (tile_m / warps * tile_n * (int)sizeof(float));
+}
+
 // Parts that merge through global memory wait for each other, so they must all be in the last wave. A share is a
 // multiple of 16 columns, which one gate still leaves aligned.
 tl_split tl_settle_split(const tl_gemm_config* c, const tl_splitting* facts) {
@@ -45,9 +50,10 @@ tl_split tl_settle_split(const tl_gemm_config* c, const tl_splitting* facts) {
   if (splits == 1 || c->merge == TL_MERGE_PASS || !facts->in_launch || facts->gates > 1) return by_pass;
 
   const int share = (int)tl_divide_up(c->tile_n, 16L * splits) * 16;
-  const bool fits =
-      c->cluster_m * c->cluster_n * splits <= TL_MOST_CLUSTERED && c->tile_m * c->tile_n * 4 <= MOST_PARTIAL_BYTES;
-  if (c->merge == TL_MERGE_CLUSTER && fits) return (tl_split){TL_MERGE_CLUSTER, splits, 0, share};
+  const bool fits = c->cluster_m * c->cluster_n * splits <= TL_MOST_CLUSTERED &&
+                    c->tile_m * c->tile_n <= MOST_MERGED_IN_CLUSTER &&
+                    tl_inbox_bytes(c->tile_m, c->tile_n, c->pingpong, splits) <= MOST_INBOX_BYTES;
+  if (c->merge == TL_MERGE_CLUSTER && fits) return (tl_split){TL_MERGE_CLUSTER, splits, 0, 0};
 
   const int64_t last_wave = facts->cells % tl_most(facts->slots, 1), unsplit = facts->cells - last_wave;
   const bool may_leave_whole = c->merge == TL_MERGE_GRID && facts->least <= 1 && unsplit < INT32_MAX;

@@ -20,10 +20,14 @@ struct Control {
   Ring<1> mailbox;  // the dynamic scheduler's index travels from the cluster's first block to the rest
   uint32_t mail;
   int mail_parity;
-  volatile int warmed[TL_HOPPER_MATH_WARPS];  // never read: these writes make touch_arguments' reads happen
+  volatile int warmed;  // never read: writing it makes touch_arguments' reads happen
   Walk walk;
-  tl_tile items[TL_HOPPER_MAX_QUEUE];  // of the queue; a tile of no parts ends the work
+  alignas(16) tl_tile items[TL_HOPPER_MAX_QUEUE];  // of the queue; a tile of no parts ends the work
+
+  // A block that merges in its cluster has only one tile, which leaves these barriers over.
+  TL_DEVICE uint32_t inboxes_full(int nth) const { return shared_address(rows_full + 1 + nth); }
 };
+static_assert(TL_HOPPER_MAX_QUEUE > TL_HOPPER_MATH_WARPS / 2, "each warp that receives sums needs a barrier");
 static_assert(sizeof(Control) <= TL_HOPPER_CONTROL_BYTES, "the barriers must fit");
 
 extern __shared__ __align__(1024) char shared_memory[];
@@ -59,22 +63,16 @@ TL_DEVICE void init_barriers(const tl_hopper_params& p, int warp) {
   if (warp < TL_HOPPER_MAX_QUEUE) {
     c.queue.init(warp, 1, 32 * (TL_HOPPER_MATH_WARPS + (p.gathers || p.staged_rows ? 3 : 2)));
     barrier_init(shared_address(c.rows_full + warp), 32);
-    if (warp == 0) c.queue.publish(0);
   } else if (warp == TL_HOPPER_MAX_QUEUE) {
-    c.mailbox.init(0, 1, max(cluster_size() - 1, 1));
+    c.mailbox.init(0, 1, max(p.sharers - 1, 1));
   }
   barrier_init_fence();
 }
 
-// Each warp calls this once, before it first touches a barrier. A launch starts with cold caches for code and
-// arguments, so each does all it can beforehand, and their misses overlap.
-TL_DEVICE void start_together() {
-  const bool clustered = cluster_size() > 1;
-  __syncwarp();
-  if (clustered) cluster_arrive_relaxed();
-  named_barrier_wait_apart(0, TL_HOPPER_THREADS);
-  if (clustered) cluster_wait();
-}
+// Each warp calls these two once: the first when it has no more barriers to set up, and the second before it touches
+// one. A launch starts with cold caches for code and arguments, so each does all it can in between.
+TL_DEVICE void end_set_up() { __syncwarp(), cluster_arrive_relaxed(); }
+TL_DEVICE void wait_for_set_up() { __syncwarp(), cluster_wait(); }
 
 TL_DEVICE bool is_work(const tl_tile& tile) { return tile.parts > 0; }
 

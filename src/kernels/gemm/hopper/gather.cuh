@@ -108,7 +108,7 @@ TL_DEVICE void gather_tiles(const tl_hopper_params& p, int half) {
 
 TL_DEVICE void gather_operand(const tl_hopper_params& p, int half) {
   const tl_operand& a = p.common.gemm.a;
-  start_together();
+  wait_for_set_up();
   if (a.source == TL_SOURCE_GATHERED) {
     gather_tiles<GatheredLines>(p, half);
   } else if (a.width == 16) {

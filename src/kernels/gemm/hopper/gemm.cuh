@@ -13,20 +13,15 @@
 #include "kernels/gemm/hopper/math_warps.cuh"
 #include "kernels/gemm/hopper/scheduler.cuh"
 
-// Each warp first reads two lines of the arguments, so that the misses on them overlap each other and those on code.
+// Five warps first read a line of the arguments each, and the next four ask for a tensor map, so that all those misses
+// overlap each other and those on code.
 TL_DEVICE int touch_arguments(const tl_hopper_params& p) {
-  const int* words = reinterpret_cast<const int*>(p.feeds) + threadIdx.x / 32 % TL_HOPPER_MATH_WARPS * 16;
-  int first = words[0], second = words[16 * TL_HOPPER_MATH_WARPS];
-  asm volatile("" : "+r"(first), "+r"(second));
-  return first ^ second;
-}
-
-// The math warps have nothing to do yet, so they set up.
-TL_DEVICE void set_up(const tl_hopper_params& p, int warp, int word) {
-  if (!elect_one()) return;
-  if (warp >= 4) tma_prefetch_map(p.maps + warp - 4);
-  init_barriers(p, warp);
-  control().warmed[warp] = word;
+  constexpr int kLines = 5;
+  int word = threadIdx.x < 32 * kLines ? (&p.stages)[threadIdx.x / 32 * 16] : 0;
+  asm volatile("" : "+r"(word));
+  const uint32_t map = warp_id() - kLines;
+  if (map < 4 && elect_one()) tma_prefetch_map(p.maps + map);
+  return word;
 }
 
 TL_DEVICE void name_roles() {
@@ -52,31 +47,35 @@ TL_DEVICE void hopper_gemm(const tl_hopper_params& p) {
   name_roles();
   const int word = touch_arguments(p);
   if (warp_id() < TL_HOPPER_MATH_WARPS) {
-    set_up(p, warp_id(), word);
-    start_together();
+    const int warp = warp_id();  // they have nothing to multiply yet, so they set up
+    if (elect_one()) init_barriers(p, warp), control().warmed = word;
+    end_set_up();
     grow_registers<kMathRegisters>();
+    wait_for_set_up();
     compute_tiles<Narrowest, Accumulators<Rows / 64, Cols>>(p);
   } else {
+    end_set_up();
     shrink_registers<kRegisters - 2 * kMathRegisters>();
     const int warp = warp_id();
-    if (warp == kSchedulerWarp) {
-      schedule_tiles(p);
-    } else if (TL_GATHERS && warp != kLoaderWarpB && p.gathers) {
-      gather_operand(p, warp - kLoaderWarpA);
-    } else if (warp != kSpareWarp) {
+    if (__builtin_expect(warp == kLoaderWarpB || (warp == kLoaderWarpA && !p.gathers), 1)) {
       load_operand(p, warp == kLoaderWarpB);
+    } else if (warp == kSchedulerWarp) {
+      schedule_tiles(p);
+    } else if (TL_GATHERS && p.gathers) {
+      gather_operand(p, warp - kLoaderWarpA);
     } else {
-      start_together();
-      if (selected(TL_OPERANDS, kByColumn) && p.staged_rows) stage_rows<Cols>(p);
+      wait_for_set_up();
+      if (p.staged_rows) stage_rows<2 * Rows, Cols>(p);
     }
     __syncwarp();
   }
   timeline_span("leave");
-  if (merges_in_cluster(p) && !has_merged(p)) meet_in_cluster();
+  if (p.merges_in_cluster && !has_merged(p)) cluster_sync_relaxed();
   // No block leaves while another may still signal it, or while TMA reads its slabs.
-  if (cluster_size() > 1) cluster_arrive_relaxed();
+  const bool clustered = p.sharers > 1 || p.merges_in_cluster;
+  if (clustered) cluster_arrive_relaxed();
   tma_store_wait<0>();
-  if (cluster_size() > 1) cluster_wait();
+  if (clustered) cluster_wait();
 }
 
 #define TL_HOPPER_GEMM(rows, cols, narrowest)                                                  \

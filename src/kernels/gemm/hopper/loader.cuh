@@ -15,28 +15,27 @@ struct Feed {
 
   // Blocks in one column of the cluster share B, and blocks in one row share A.
   TL_DEVICE Feed(const tl_hopper_params& p, bool is_b) : p(p), is_b(is_b) {
-    const int cluster_m = p.common.gemm.schedule.cluster_m, rank = sharer_rank(p), rank_m = rank & (cluster_m - 1);
+    const int cluster_m = p.cluster_m, rank = sharer_rank(p), rank_m = rank & (cluster_m - 1);
     first_line = (is_b ? rank_m : rank >> tl_cluster_shift(cluster_m)) * cut().box_lines;
     ranks = cut().first_ranks << (is_b ? cluster_rank() - rank_m : cluster_rank() - rank + rank_m);
   }
 
   TL_DEVICE const tl_feed& cut() const { return p.feeds[is_b]; }
-  TL_DEVICE const tl_operand& operand() const { return is_b ? p.common.gemm.b : p.common.gemm.a; }
   TL_DEVICE const tl_tensor_map* map() const { return &p.maps[is_b]; }
   TL_DEVICE bool multicasts() const { return cut().first_ranks != 1; }
   TL_DEVICE uint32_t address(int slot, int line) const {
-    return stage_address(p, slot) + ((is_b ? p.feeds[0].lines : 0) + line) * kLineBytes;
+    return stage_address(p, slot) + (is_b ? p.b_at : 0) + line * kLineBytes;
   }
 
   // Where the box at this line starts, in a tile's stage at k. A panel is as wide as it is deep.
   TL_DEVICE Position position(const tl_tile& tile, int line, int k) const {
-    const Position within = operand().mn_major ? Position{line & -p.slot_k, line & (p.slot_k - 1)} : Position{line, 0};
+    const Position within = cut().mn_major ? Position{line & -p.slot_k, line & (p.slot_k - 1)} : Position{line, 0};
     return {(is_b ? tile.origin : tile.row) + within.mn, k + within.k};
   }
 
   TL_DEVICE BoxOrigin origin(const tl_tile& tile, Position at) const {
-    const int inner = operand().inner ? tile.inner : 0, outer = operand().outer ? tile.outer : 0;
-    return operand().mn_major ? BoxOrigin{at.mn, at.k, inner, outer} : BoxOrigin{at.k, at.mn, inner, outer};
+    const int inner = cut().by_inner ? tile.inner : 0, outer = cut().by_outer ? tile.outer : 0;
+    return cut().mn_major ? BoxOrigin{at.mn, at.k, inner, outer} : BoxOrigin{at.k, at.mn, inner, outer};
   }
 };
 
@@ -47,13 +46,14 @@ struct Stream {
   BoxOrigin at;
   int stages;
 
-  TL_DEVICE void aim(const tl_tile& tile) {
+  TL_DEVICE void aim(const tl_tile& tile, bool plain) {
     stages = stage_count(feed.p, tile);
     const int k = tile.k_begin / uint32_t(TL_STAGE_K) * feed.p.slots_a_stage * feed.p.slot_k;
     at = feed.origin(tile, feed.position(tile, feed.first_line, k));
     // In this map the second and third axes both go from line to line. With the third at the group's start, the lines
     // before it are at negative positions on the second, and so read as zeros.
-    if (feed.p.common.gemm.schedule.shape == TL_SHAPE_K_GROUPS) at.y -= k + head_start(tile), at.z = tile.k_begin;
+    if (plain || feed.p.common.gemm.schedule.shape != TL_SHAPE_K_GROUPS) return;
+    at.y -= k + head_start(tile), at.z = tile.k_begin;
   }
 
   // Calls ask(bytes) at each box of the next stage, which lies that far from the first.
@@ -76,7 +76,7 @@ struct Stream {
 // While the block sets up and the previous kernel ends, memory would idle. So it fetches the start of the first tile.
 TL_DEVICE void prefetch_start(Stream stream) {
 #pragma unroll 1
-  for (int left = min(stream.feed.cut().prefetched, stream.stages); left > 0; left--) {
+  for (int left = min(int(stream.feed.cut().prefetched), stream.stages); left > 0; left--) {
     stream.take_stage<false>([&](int) { tma_prefetch(stream.feed.map(), stream.at); });
   }
 }
@@ -87,6 +87,7 @@ template <bool Simple, bool Multicasts>
 TL_DEVICE void stream_tile(Stream stream, RingPlace& place, int& pace) {
   const Feed& feed = stream.feed;
   const uint64_t policy = evict_first_policy();
+  wait_for_previous_kernel();
 #pragma unroll 1
   for (int stages = stream.stages; stages > 0;) {
     const int end = min(place.slot + (pace ? 1 : stages), feed.p.stages);
@@ -118,23 +119,26 @@ TL_DEVICE void start_plainly(Stream& stream) {
   const tl_hopper_params& p = stream.feed.p;
   const int index = blockIdx.x >> tl_cluster_shift(p.sharers);
   tl_tile tile;
-  tl_find_tile(&p.common.gemm.schedule, true, nullptr, index, sharer_rank(p), &tile);
-  if (stream.feed.is_b) control().items[0] = tile;
-  stream.aim(tile);
+  // This adds 0. But since it might differ by lane, the reads overlap, where uniform ones would each wait for a miss.
+  const tl_schedule* schedule = &p.common.gemm.schedule + (threadIdx.x & p.stage_bytes);
+  tl_find_tile(schedule, true, nullptr, index, sharer_rank(p), &tile);
+  stream.aim(tile, true);
+  if (!elect_one()) return;
   prefetch_start(stream);
+  if (stream.feed.is_b) control().items[0] = tile;
 }
 
 TL_DEVICE void load_dense(const Feed& feed) {
   RingPlace place;  // of the elected lane
   Stream stream = {feed};
   int pace = feed.cut().pace;
-  bool aimed = tl_is_plain(&feed.p.common.gemm.schedule);
-  if (aimed && elect_one()) start_plainly(stream);
-  start_together();
+  bool aimed = feed.p.plain;
+  if (aimed) start_plainly(stream);
+  wait_for_set_up();
+  if (aimed && feed.is_b && elect_one()) control().queue.publish(0);
   for (TileQueue queue = tile_queue(feed.p); aimed || wait_for_tile(queue); queue.pop(), aimed = false) {
     if (!elect_one()) continue;
-    if (!aimed) stream.aim(queue.front());
-    wait_for_previous_kernel();
+    if (!aimed) stream.aim(queue.front(), feed.p.plain);
     with_constant<0, 4>(2 * feed.cut().simple + feed.multicasts(),
                         [&](auto both) { stream_tile<both.value / 2, both.value % 2>(stream, place, pace); });
   }
@@ -153,9 +157,9 @@ TL_DEVICE BoxOrigin origin_by_layout(const Feed& feed, const tl_tile& tile, Posi
 // Each lane looks up one box, so that their reads of the layout overlap. A sparse result's boxes then slide along K.
 TL_DEVICE void load_by_layout(const Feed& feed) {
   const int line = feed.first_line + lane_id() * feed.cut().lines_apart;
-  const bool slides = feed.p.common.gemm.schedule.shape == TL_SHAPE_SAMPLED, mn_major = feed.operand().mn_major;
+  const bool slides = feed.p.common.gemm.schedule.shape == TL_SHAPE_SAMPLED, mn_major = feed.cut().mn_major;
   RingPlace place;
-  start_together();
+  wait_for_set_up();
   wait_for_previous_kernel();
   for (TileQueue queue = tile_queue(feed.p); wait_for_tile(queue); queue.pop()) {
     const tl_tile& tile = queue.front();
@@ -175,5 +179,5 @@ TL_DEVICE void load_by_layout(const Feed& feed) {
 
 TL_DEVICE void load_operand(const tl_hopper_params& p, bool is_b) {
   const Feed feed(p, is_b);
-  feed.operand().source == TL_SOURCE_DENSE ? load_dense(feed) : load_by_layout(feed);
+  __builtin_expect(feed.cut().dense, 1) ? load_dense(feed) : load_by_layout(feed);
 }

@@ -5,7 +5,7 @@
 #include "kernels/gemm/epilogue.cuh"
 #include "kernels/gemm/hopper/main_loops.cuh"
 #include "kernels/gemm/hopper/merge.cuh"
-#include "kernels/gemm/hopper/steps.cuh"
+#include "kernels/gemm/hopper/stream.cuh"
 
 constexpr int kStagesRead = 3;  // a named barrier; Turn has the two before
 
@@ -13,7 +13,7 @@ constexpr int kStagesRead = 3;  // a named barrier; Turn has the two before
 template <class Acc>
 TL_DEVICE ProductPatch warp_patch(const tl_hopper_params& p, const tl_tile& tile) {
   const uint32_t warp = warp_id(), first_row = p.pingpong ? 0 : warp / 4 * 64 * Acc::kStrips;
-  const uint32_t slabs = past_control(p.slabs_at + warp * p.common.slabs * TL_SLAB_BYTES);
+  const uint32_t slabs = past_control(p.slabs_at + warp * p.ending.slabs * TL_SLAB_BYTES);
   return {{p.common.gemm}, tile, int(first_row + warp % 4 * TL_SLAB_ROWS), 0, 64, slabs};
 }
 
@@ -21,10 +21,11 @@ template <int Narrowest, class Acc>
 TL_DEVICE void sum_tile(const tl_hopper_params& p, Acc& acc, const tl_tile& tile, RingPlace& place, int stages,
                         Turn<2> turn) {
   const int first_row = p.pingpong ? 0 : turn.group * 64 * Acc::kStrips;
-  if (p.common.prefetched_steps) {
+  if (__builtin_expect(p.prefetches, 0)) {
     prefetch_operands<Acc>(p.common.gemm.chain, p.common.prefetched_steps, warp_patch<Acc>(p, tile));
   }
-  if (__all_sync(kAllLanes, stages > 0 && tile.row + first_row < tile.row_end && tile.origin < tile.col_end)) {
+  const bool has_work = (stages > 0) & (tile.row + first_row < tile.row_end) & (tile.origin < tile.col_end);
+  if (__builtin_expect(__all_sync(kAllLanes, has_work), 1)) {
     multiply<Narrowest>(p, acc, tile, place, stages, first_row, turn);
   } else {
     sit_out(p, place, stages, turn);
@@ -32,47 +33,47 @@ TL_DEVICE void sum_tile(const tl_hopper_params& p, Acc& acc, const tl_tile& tile
   }
 }
 
-// In a rehearsal one warp goes straight to the store, and the others stop short of it.
 template <class Acc>
-TL_DEVICE void finish_tile(const tl_hopper_params& p, Acc& acc, RingPlace queued, bool rehearsing) {
+TL_DEVICE void merge_and_finish(const tl_hopper_params& p, Acc& acc, const ProductPatch& patch, RingPlace queued) {
+  if (TL_MERGES && p.has_parts) {
+    timeline_span("merge");
+    if (__any_sync(kAllLanes, patch.tile.partial >= 0) && !__all_sync(kAllLanes, merge_parts(p, acc, patch))) return;
+  }
+  timeline_span("chain");
+  if (TL_MAPS == 0 && p.ending.way == TL_WAY_STREAM) return stream_result(p, acc, patch, queued);
+  if (p.ending.way == TL_WAY_CHAIN) {
+    wait_for_rows(p, queued);
+    if (is_empty<Acc>(patch) || !run_chain(p.common.gemm.chain, acc, patch, HopperSteps{p, queued.slot})) return;
+  }
+  timeline_span("store");
+  send_result(p, acc, patch);
+}
+
+// With the test written this way round, ptxas puts the quick way right after the main loops.
+template <class Acc>
+TL_DEVICE void finish_tile(const tl_hopper_params& p, Acc& acc, RingPlace queued) {
   const tl_tile& tile = control().items[queued.slot];
   const ProductPatch patch = warp_patch<Acc>(p, tile);
   await_previous_kernel();
   if (p.reuses_stages) named_barrier_wait(kStagesRead, p.pingpong ? 128 : 256);
-  if constexpr (TL_MERGES) {
-    timeline_span("merge");
-    if (__any_sync(kAllLanes, tile.partial >= 0) && !__all_sync(kAllLanes, merge_parts(p, acc, patch))) return;
-  }
-  if (!p.only_sends && !(rehearsing && warp_id() % 4 == 0)) {
-    timeline_span("chain");
-    if (p.staged_rows) barrier_wait(queued.of(control().rows_full), queued.parity);
-    __syncwarp();
-    if (is_empty<Acc>(patch) || !run_chain(p.common.gemm.chain, acc, patch, HopperSteps{p, queued.slot})) return;
-    if (rehearsing) return;
-  }
+  if (TL_MAPS > 0 || p.ending.way < TL_WAY_QUICK) return merge_and_finish(p, acc, patch, queued);
   timeline_span("store");
-  send_result(p, acc, patch, rehearsing);
+  send_bf16(p, acc, patch);
 }
 
-// A chain's code is long and straight, and its first run takes twice as long as the next, fetching it. In ping-pong the
-// second warpgroup is idle during the first tile, so it rehearses: it runs that tile's chain on whatever its registers
-// hold, and stores nothing.
 template <int Narrowest, class Acc>
 TL_DEVICE void compute_tiles(const tl_hopper_params& p) {
   if (warp_id() >= 4) Turn<2>{p.pingpong, 1}.pass();
   RingPlace place;
-  bool rehearsing = p.rehearses && warp_id() >= 4;
-  for (TileQueue queue = tile_queue(p); wait_for_tile(queue); queue.pop(), rehearsing = false) {
+  for (TileQueue queue = tile_queue(p); wait_for_tile(queue); queue.pop()) {
     const int stages = uniform(stage_count(p, queue.front())), group = warp_id() / 4;
-    Acc acc;
     if (p.pingpong && queue.taken % 2 != group) {
       place.skip(stages, p.stages);
-      if (!rehearsing) continue;
-      acc.each(claim_register);
     } else {
+      Acc acc;
       sum_tile<Narrowest>(p, acc, queue.front(), place, stages, {p.pingpong, group});
+      finish_tile(p, acc, queue.place());
+      if (p.reuses_stages) return;
     }
-    finish_tile(p, acc, queue.place(), rehearsing);
-    if (p.reuses_stages) return;
   }
 }

@@ -29,48 +29,83 @@ TL_DEVICE void write_slab_clamped(uint32_t slab, const float* x, uint32_t lane, 
   }
 }
 
-// A slab that the tile does not fill has a map of its own, unless the result ends there, and TMA clips it anyway. Of a
-// symmetric result only the whole slabs below the diagonal are sent.
-template <int Dtype, int Form, class Acc>
-TL_DEVICE void send_slabs(const tl_hopper_params& p, Acc& acc, ProductPatch patch, const tl_instruction& step,
-                          bool mirrored, bool rehearsing) {
-  constexpr int kWidth = Form == TL_RESULT_GATED ? Acc::kCols / 2 : Acc::kCols;
-  constexpr int kCols = kSlabCols<Dtype>, kPerStrip = (kWidth + kCols - 1) / kCols;
-  const tl_matrix& matrix = step.operand;
-  patch.gates = Form == TL_RESULT_GATED;
-  const Region w = patch.region<Acc::kCols>(0, 0, kWidth);
-  const int left = uniform(w.col), top = uniform(w.row), width = uniform(w.cols), bottom = uniform(patch.tile.row_end);
-  const int whole = uniform(patch.tile.col_end == p.common.gemm.schedule.n ? width : width & -kCols);
-  const int inner = uniform(matrix.inner ? patch.tile.inner : 0), outer = uniform(matrix.outer ? patch.tile.outer : 0);
-  const int slabs = p.common.slabs;
-  const uint32_t lane = lane_id();
-  const uint32_t low = pack<Dtype>(float(step.a), float(step.a)), high = pack<Dtype>(float(step.b), float(step.b));
-  tma_store_wait<0>();
+// The 64 columns of 16 bits or 32 of f32 from `x` on.
+template <int Dtype, int Form>
+TL_DEVICE void fill_slab(uint32_t slab, const float* x, uint32_t lane, const tl_ending& e) {
+  if constexpr (Form == TL_RESULT_COLUMNS) {
+    write_slab_turned<Dtype>(slab, x, lane);
+  } else if constexpr (clamps(Form)) {
+    write_slab_clamped<Dtype, Form>(slab, x, lane, pack<Dtype>(e.low, e.low), pack<Dtype>(e.high, e.high));
+  } else {
+    write_slab<Dtype>(slab, x, lane);
+  }
+}
+
+// Where a warp's patch goes. All of it is in uniform registers, from which TMA takes it.
+struct Outlet {
+  const tl_hopper_params& p;
+  uint32_t slabs;
+  int left, top, inner, outer;
+  int rows, cols;  // that exist, from that corner on
+  int whole;       // columns that go by the first of the result's maps
+
+  // It waits until the slabs are free.
+  TL_DEVICE Outlet(const tl_hopper_params& p, const ProductPatch& patch) : p(p), slabs(patch.slabs) {
+    const tl_ending& e = p.ending;
+    const tl_tile& tile = patch.tile;
+    const int end = uniform(tile.col_end);
+    left = uniform(tile.col) >> e.gates, top = uniform(tile.row) + patch.row;
+    inner = uniform(tile.inner) * e.by_inner, outer = uniform(tile.outer) * e.by_outer;
+    rows = uniform(tile.row_end) - top, cols = (end >> e.gates) - left;
+    // A slab that the tile does not fill has a map of its own, unless the result ends there, and TMA clips it anyway.
+    whole = end == e.n ? cols : cols & -e.slab_cols;
+    tma_store_wait<0>();
+  }
+
+  // Of a symmetric result only the whole slabs below the diagonal are sent.
+  TL_DEVICE int cols_at(int row) const {
+    return row >= rows ? 0 : p.ending.symmetric ? min(cols, top + row - left) & -64 : cols;
+  }
+
+  // Sends slabs that follow each other, and are of strips that do, as one group of stores.
+  template <int Strips>
+  TL_DEVICE void send(uint32_t slab, int row, int col, bool turned) const {
+    async_proxy_fence();
+    __syncwarp();
+    if (elect_one()) {
 #pragma unroll
-  for (int i = 0; i < Acc::kStrips * kPerStrip; i++) {
-    const int strip = i / kPerStrip, first = i % kPerStrip * kCols;
-    const int row = top + strip * patch.strip_stride, col = left + first;
-    const int wanted = row >= bottom ? 0 : p.common.gemm.chain.symmetric ? min(width, row - left) & -kCols : width;
-    const uint32_t slab = patch.slabs + (slabs == 1 ? 0 : slabs == 2 ? i % 2 : i % 3) * TL_SLAB_BYTES;
-    if (first < wanted) {
-      if (i > 0 && slabs == 1) tma_store_wait<0>();
-      if (i > 1 && slabs == 2) tma_store_wait<1>();
-      if (i > 2) tma_store_wait<2>();
-      __syncwarp();
-      if constexpr (Form == TL_RESULT_COLUMNS) {
-        write_slab_turned<Dtype>(slab, &acc.x[strip][first / 2], lane);
-      } else if constexpr (clamps(Form)) {
-        write_slab_clamped<Dtype, Form>(slab, &acc.x[strip][first / 2], lane, low, high);
-      } else {
-        write_slab<Dtype>(slab, &acc.x[strip][first / 2], lane);
+      for (int strip = 0; strip < Strips; strip++) {
+        const int x = left + col, y = top + row + 64 * strip;
+        tma_store(&p.maps[2 + (col >= whole)], {turned ? y : x, turned ? x : y, inner, outer},
+                  slab + strip * TL_SLAB_BYTES);
       }
-      async_proxy_fence();
-      __syncwarp();
-      const BoxOrigin at =
-          Form == TL_RESULT_COLUMNS ? BoxOrigin{row, col, inner, outer} : BoxOrigin{col, row, inner, outer};
-      if (!rehearsing && elect_one()) tma_store(&p.maps[2 + (mirrored || first >= whole)], at, slab);
     }
-    tma_store_commit();  // the waits count on a group for every slab
+    tma_store_commit();
+  }
+};
+
+// The warp fills its slabs in turn.
+template <int Dtype, int Form, class Acc>
+TL_DEVICE void send_slabs(const tl_ending& e, Acc& acc, const Outlet& outlet) {
+  constexpr int kWidth = Form == TL_RESULT_GATED ? Acc::kCols / 2 : Acc::kCols;
+  constexpr int kPerStrip = (kWidth + kSlabCols<Dtype> - 1) / kSlabCols<Dtype>;
+  const uint32_t lane = lane_id(), last = outlet.slabs + (e.slabs - 1) * TL_SLAB_BYTES;
+  uint32_t slab = outlet.slabs;
+#pragma unroll
+  for (int strip = 0; strip < Acc::kStrips; strip++) {
+    const int cols = outlet.cols_at(64 * strip);
+#pragma unroll
+    for (int col = 0; col < kWidth; col += kSlabCols<Dtype>) {
+      if (col >= cols) break;
+      const int before = strip * kPerStrip + col / kSlabCols<Dtype>;  // at most
+      if (before > 0 && e.slabs == 1) tma_store_wait<0>();
+      if (before > 1 && e.slabs == 2) tma_store_wait<1>();
+      if (before > 2) tma_store_wait<2>();
+      __syncwarp();
+      fill_slab<Dtype, Form>(slab, &acc.x[strip][col / 2], lane, e);
+      outlet.send<1>(slab, 64 * strip, col, Form == TL_RESULT_COLUMNS);
+      slab = slab == last ? outlet.slabs : slab + TL_SLAB_BYTES;
+    }
   }
 }
 
@@ -84,17 +119,26 @@ TL_DEVICE bool can_send(const tl_hopper_params& p, const ProductPatch& patch, co
   return __all_sync(kAllLanes, has_maps && (s.shape != TL_SHAPE_M_GROUPS || w.rows == TL_SLAB_ROWS));
 }
 
+// The usual case has a copy of its own, with no jumps on the way to it: each one to cold code costs 0.1 µs.
+template <class Acc>
+TL_DEVICE void send_bf16(const tl_hopper_params& p, Acc& acc, const ProductPatch& patch) {
+  const Outlet outlet(p, patch);
+  if (p.ending.which == 3 * TL_RESULT_ROWS) return send_slabs<TL_BF16, TL_RESULT_ROWS>(p.ending, acc, outlet);
+  send_slabs<TL_BF16, TL_RESULT_COLUMNS>(p.ending, acc, outlet);
+}
+
 // The chain's last step. A symmetric result goes by rows and then by columns.
 template <class Acc>
-TL_DEVICE void send_result(const tl_hopper_params& p, Acc& acc, const ProductPatch& patch, bool rehearsing) {
-  const tl_program& chain = p.common.gemm.chain;
-  const tl_instruction& step = chain.steps[chain.length - 1];
+TL_DEVICE void send_result(const tl_hopper_params& p, Acc& acc, const ProductPatch& patch) {
+  Outlet outlet(p, patch);
 #pragma unroll 1
-  for (int mirror = 0; mirror <= chain.symmetric; mirror++) {
-    jump_to_constant<0, 3 * TL_RESULT_SLOW>(step.which + 3 * TL_RESULT_COLUMNS * mirror, [&](auto both) {
+  for (int which = p.ending.which;; which += 3 * TL_RESULT_COLUMNS) {
+    jump_to_constant<0, 3 * TL_RESULT_SLOW>(which, [&](auto both) {
       constexpr int kForm = both.value / 3, kDtype = both.value % 3;
-      if constexpr (has_sender<Acc>(kDtype, kForm)) send_slabs<kDtype, kForm>(p, acc, patch, step, mirror, rehearsing);
+      if constexpr (has_sender<Acc>(kDtype, kForm)) send_slabs<kDtype, kForm>(p.ending, acc, outlet);
     });
-    __syncwarp();
+    if (!p.ending.symmetric || which >= 3 * TL_RESULT_COLUMNS) break;
+    outlet.whole = 0;
+    tma_store_wait<0>();
   }
 }

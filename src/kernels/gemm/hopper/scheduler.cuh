@@ -27,13 +27,12 @@ TL_DEVICE uint32_t share_draw(const tl_hopper_params& p) {
 }
 
 // Called by a warp, of which one lane works. It does not wait for the previous kernel to deal tiles: positions and
-// tables are never a kernel's output. The first tile is published by start_together; of a plain schedule, B's
-// loader finds it.
+// tables are never a kernel's output. Of a plain schedule, B's loader finds the first tile.
 TL_DEVICE void schedule_tiles(const tl_hopper_params& p) {
   Control& c = control();
-  const bool works = lane_id() == 0, plain = tl_is_plain(&p.common.gemm.schedule);
+  const bool works = lane_id() == 0, plain = p.plain;
   RingPlace place;
-  if (plain) start_together(), place.advance(p.queue_depth);
+  if (plain) wait_for_set_up(), place.advance(p.queue_depth);
   if (works) c.walk.start(p.common, p.sharers, p.queue_depth), c.mail_parity = 0;
   if (works && plain) c.walk.skip();
   for (bool more = true, first = !plain; more; first = false, place.advance(p.queue_depth)) {
@@ -44,9 +43,9 @@ TL_DEVICE void schedule_tiles(const tl_hopper_params& p) {
       timeline_span("schedule");
       if (!c.walk.next(p.common, sharer_rank(p), tile, [&] { return share_draw(p); })) tile.parts = 0;
     }
-    if (first) start_together();
+    if (first) wait_for_set_up();
     more = __any_sync(kAllLanes, works && is_work(tile));
-    if (works && !first) c.queue.publish(place.slot);
+    if (works) c.queue.publish(place.slot);
   }
   await_previous_kernel();
   if (works && cluster_rank() == 0) c.walk.leave(p.common);

@@ -16,7 +16,7 @@ struct StageReader {
 
   TL_DEVICE StageReader(const tl_hopper_params& p, RingPlace at, int first_row)
       : a(wgmma_descriptor(in_uniform_register(past_control(first_row * kLineBytes)))),
-        b(wgmma_descriptor(in_uniform_register(past_control(p.feeds[0].lines * kLineBytes)))),
+        b(wgmma_descriptor(in_uniform_register(past_control(p.b_at)))),
         place{in_uniform_register(at.slot), in_uniform_register(at.parity)},
         release(control().stages.releaser(p.sharers)) {}
 };
