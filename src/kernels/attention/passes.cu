@@ -1,10 +1,9 @@
 // Attention's small kernels, which go before and after the main ones.
 #include "kernels/attention/result.cuh"
+#include "kernels/glue/thread.cuh"
 #include "kernels/ptx/reduce.cuh"
 
 #define TL_PASS extern "C" __global__ __launch_bounds__(TL_ROW_PASS_THREADS) void
-
-static TL_DEVICE int64_t thread_number() { return int64_t{blockIdx.x} * TL_ROW_PASS_THREADS + threadIdx.x; }
 
 // ---- From block_indices to masks. A thread takes an index.
 
