@@ -1,4 +1,4 @@
-// experiments/cost_model.lua writes these numbers, from timings on an H100.
+// experiments/cost_model.lua writes these numbers, from timings on an H100. Those of TL_MERGE_CLUSTER are from an H200.
 #include "plan/gemm/weights.h"
 
 const tl_cost_weights tl_fitted_weights = {
@@ -73,5 +73,5 @@ const tl_cost_weights tl_fitted_weights = {
     .start_blocks = 670.1,
     .first_stage = 0.009427,
     .drain = 0.1615,
-    .merges = {{1866, 0.5692, 0.6677, 0.7379}, {4.297, 80, 15, 0.33}, {888.6, 177.3, 36.96, 0.3193}},
+    .merges = {{1866, 0.5692, 0.6677, 0.7379}, {4.462, 118.2, 18.12, 0.1381}, {888.6, 177.3, 36.96, 0.3193}},
 };
