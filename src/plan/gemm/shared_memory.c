@@ -55,7 +55,7 @@ static int rows_that_fit(const tl_hopper_params* p, int row_bytes, int room) {
 static void stage_rows(tl_hopper_params* p, const tl_hopper_kernel* kernel, int room) {
   tl_program* chain = &p->common.gemm.chain;
   const tl_ending stream = tl_stream_of(p, kernel);
-  const int longest = (int)tl_most(2 * kernel->rows, kernel->cols) * (int)sizeof(float);
+  const int longest = (int)tl_most(2L * kernel->rows, kernel->cols) * (int)sizeof(float);
   const bool by_row = stream.way == TL_WAY_STREAM && stream.has_bias && !chain->steps->operand.col &&
                       rows_that_fit(p, longest, room) > 0;
   p->row_bytes = by_row ? longest : kernel->cols * (int)sizeof(float);
