@@ -43,6 +43,14 @@ static uint64_t value_of(const tl_call* call, const char* workspace, int64_t var
   return (uintptr_t)(step == -1 ? workspace : tl_operand_at(call, (int)variable)->data);
 }
 
+// The bits of a float from 1 to 2 with those digits. Any sign and exponent add the same to them, whatever they are.
+static uint32_t rounded(uint64_t digits) {
+  const float x = (float)tl_with_digits(1, digits);
+  uint32_t bits = 0;
+  memcpy(&bits, &x, sizeof bits);
+  return bits;
+}
+
 // It keeps alignments. Distances are random, so that no sum or difference of two passes for a third.
 static uint64_t distance_of(int variable, bool moved) {
   const uint64_t seed[] = {(uint64_t)variable, 0};
@@ -81,24 +89,36 @@ static bool plan_trial(tl_plan* plan, const trial* t, const tl_card* card, const
 }
 
 // The one that moves so far, or -1.
-static int variable_moved_by(const tl_call* call, uint64_t distance) {
+static int variable_moved_by(const tl_call* call, uint64_t distance, bool is_float) {
   const int first_step = tl_operand_count(call) + 1;
-  for (int variable = 0; variable < first_step + TL_MAX_STEPS; variable++) {
+  for (int variable = is_float ? first_step : 0; variable < first_step + TL_MAX_STEPS; variable++) {
     const bool exists = variable < first_step || tl_has_free_digits(call, variable - first_step);
-    if (exists && distance_of(variable, true) == distance) return variable;
+    const uint64_t own = distance_of(variable, true);
+    if (exists && (is_float ? rounded(SOME_DIGITS + own) - rounded(SOME_DIGITS) : own) == distance) return variable;
   }
   return -1;
 }
 
+// False if the word has changed, and no variable explains it.
+static bool find_hole(tl_stencil* stencil, const tl_call* call, char* own, const char* other, bool is_float) {
+  uint64_t before = 0, after = 0;
+  memcpy(&before, own, is_float ? 4 : 8), memcpy(&after, other, is_float ? 4 : 8);
+  if (before == after) return true;
+  const int variable = variable_moved_by(call, after - before, is_float);
+  if (variable < 0 || stencil->hole_count == TL_MOST_HOLES) return false;
+  const uint64_t value = value_of(call, TL_NO_WORKSPACE, variable);
+  stencil->holes[stencil->hole_count++] =
+      (tl_hole){own, before - (is_float ? rounded(value) : value), is_float, variable};
+  return true;
+}
+
 static bool find_holes(tl_stencil* stencil, const tl_call* call, void* own, const void* other, size_t bytes) {
-  for (size_t at = 0; at + sizeof(uint64_t) <= bytes; at += sizeof(uint64_t)) {
-    uint64_t before = 0, after = 0;
-    memcpy(&before, (char*)own + at, sizeof before), memcpy(&after, (const char*)other + at, sizeof after);
-    if (before == after) continue;
-    const int variable = variable_moved_by(call, after - before);
-    if (variable < 0 || stencil->hole_count == TL_MOST_HOLES) return false;
-    stencil->holes[stencil->hole_count++] =
-        (tl_hole){(uint64_t*)((char*)own + at), before - value_of(call, TL_NO_WORKSPACE, variable), variable};
+  for (size_t at = 0; at + 8 <= bytes; at += 8) {
+    char* word = (char*)own + at;
+    const char* twin = (const char*)other + at;
+    if (find_hole(stencil, call, word, twin, false)) continue;
+    if (!find_hole(stencil, call, word, twin, true) || !find_hole(stencil, call, word + 4, twin + 4, true))
+      return false;
   }
   return true;
 }
@@ -134,7 +154,8 @@ void tl_cut_stencil(tl_stencil* stencil, const tl_call* call, const tl_card* car
 void tl_fill_stencil(tl_stencil* stencil, const tl_call* call, char* workspace) {
   stencil->plan.places.workspace = workspace ? workspace : TL_NO_WORKSPACE;
   for (const tl_hole* hole = stencil->holes; hole < stencil->holes + stencil->hole_count; hole++) {
-    const uint64_t word = value_of(call, stencil->plan.places.workspace, hole->variable) + hole->offset;
-    memcpy(hole->word, &word, sizeof word);
+    const uint64_t value = value_of(call, stencil->plan.places.workspace, hole->variable);
+    const uint64_t word = (hole->is_float ? rounded(value) : value) + hole->offset;
+    hole->is_float ? memcpy(hole->word, &word, 4) : memcpy(hole->word, &word, 8);
   }
 }

@@ -7,9 +7,10 @@
 #include "plan/signature.h"
 
 typedef struct {
-  uint64_t* word;
+  void* word;
   uint64_t offset;
-  int64_t variable;  // that it is an offset from: those are the tensors, the workspace, and then the steps' digits
+  bool is_float;     // a factor that has been rounded. Any other word has 8 bytes.
+  int32_t variable;  // that it is an offset from: those are the tensors, the workspace, and then the steps' digits
 } tl_hole;
 
 enum { TL_MOST_HOLES = 96, TL_STENCILS = 256 };

@@ -94,10 +94,6 @@ static const tl_call* layer(const tl_tensor* x, const tl_tensor* bias, double fi
   return product(x, x, (tl_gemm_options){&chain});
 }
 
-static const tl_program* chain_of(const tl_plan* plan) {
-  return &((const tl_hopper_params*)plan->first->params)->common.gemm.chain;
-}
-
 TEST("a stencil takes new factors, even where the planner has folded and halved them") {
   static tl_stencil stencil;
   const tl_card* card = tl_card_named("test", "H100");
@@ -109,10 +105,11 @@ TEST("a stencil takes new factors, even where the planner has folded and halved 
   tl_cut_stencil(&stencil, call, card, &PLACES, &choice);
   CHECK(stencil.state == TL_STENCIL_CUT);
   for (int i = 1; i < 100; i++) {
-    call = layer(x, bias, 0.25 + i / 400., -8 + i / 25.);
+    call = layer(x, bias, i == 1 ? nextafter(0.5, 0) : 0.25 + i / 400., -8 + i / 25.);
     tl_fill_stencil(&stencil, call, NULL);
-    const tl_program *got = chain_of(&stencil.plan), *want = chain_of(audited(call, card, &choice));
-    CHECK(got->length == want->length);
+    const tl_hopper_params *filled = stencil.plan.first->params, *fresh = audited(call, card, &choice)->first->params;
+    const tl_program *got = &filled->common.gemm.chain, *want = &fresh->common.gemm.chain;
+    CHECK(got->length == want->length && filled->ending.scale == fresh->ending.scale);
     for (int s = 0; s < got->length; s++)
       CHECK(got->steps[s].a == want->steps[s].a && got->steps[s].b == want->steps[s].b);
   }
