@@ -20,7 +20,7 @@ struct Control {
   Ring<1> mailbox;  // the dynamic scheduler's index travels from the cluster's first block to the rest
   uint32_t mail;
   int mail_parity;
-  volatile int warmed;  // never read: writing it makes touch_arguments' reads happen
+  volatile int warmed[TL_HOPPER_MATH_WARPS];  // never read: these writes make touch_arguments' reads happen
   Walk walk;
   alignas(16) tl_tile items[TL_HOPPER_MAX_QUEUE];  // of the queue; a tile of no parts ends the work
 
@@ -71,8 +71,15 @@ TL_DEVICE void init_barriers(const tl_hopper_params& p, int warp) {
 
 // Each warp calls these two once: the first when it has no more barriers to set up, and the second before it touches
 // one. A launch starts with cold caches for code and arguments, so each does all it can in between.
-TL_DEVICE void end_set_up() { __syncwarp(), cluster_arrive_relaxed(); }
-TL_DEVICE void wait_for_set_up() { __syncwarp(), cluster_wait(); }
+// Outside a cluster its barrier would become one that all warps must wait for at the same place.
+TL_DEVICE void end_set_up() {
+  __syncwarp();
+  if (cluster_size() > 1) cluster_arrive_relaxed();
+}
+TL_DEVICE void wait_for_set_up() {
+  __syncwarp();
+  cluster_size() > 1 ? cluster_wait() : named_barrier_wait_apart(0, TL_HOPPER_THREADS);
+}
 
 TL_DEVICE bool is_work(const tl_tile& tile) { return tile.parts > 0; }
 

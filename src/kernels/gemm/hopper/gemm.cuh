@@ -48,7 +48,10 @@ TL_DEVICE void hopper_gemm(const tl_hopper_params& p) {
   const int word = touch_arguments(p);
   if (warp_id() < TL_HOPPER_MATH_WARPS) {
     const int warp = warp_id();  // they have nothing to multiply yet, so they set up
-    if (elect_one()) init_barriers(p, warp), control().warmed = word;
+    if (elect_one()) {
+      init_barriers(p, warp);
+      control().warmed[warp] = word;
+    }
     end_set_up();
     grow_registers<kMathRegisters>();
     wait_for_set_up();
