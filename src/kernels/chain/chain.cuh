@@ -20,9 +20,9 @@ TL_DEVICE void apply_function(Acc& acc) {
       right = activate<Kind>(right).value;
     }
   };
-  // Halves keep the build short, but the larger accumulators have no registers for the swap.
+  // Halves keep the build short where it holds every step. The larger accumulators have no registers for the swap.
   constexpr bool kIsShort = Kind <= TL_STEP_RELU_SQ || Kind == TL_STEP_REGLU;
-  if constexpr (kIsShort || Acc::kStrips * Acc::kCols != 256) {
+  if constexpr (kIsShort || TL_STEP_KINDS != ~0ull || Acc::kStrips * Acc::kCols != 256) {
     acc.each_pair(apply);
   } else {
     acc.each_pair_by_halves(apply);
