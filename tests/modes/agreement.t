@@ -2,6 +2,7 @@
 local T = require "tilua"
 local contest = require "tests.support.contest"
 local mock = require "tests.support.mock"
+local products = require "tests.support.products"
 local test = require "tilua.test"
 
 local FULL = T.device() == "gpu" and not test.small
@@ -108,7 +109,9 @@ for _, activation in ipairs { "relu", "gelu_tanh", "silu", "swiglu" } do
       unfused = function() return unfused(x, w) end,
       two_passes = opaquely(function(p, q) return T.apply(T.gemm(p, q), chain) end, "bf16", x, w),
     }
-    variants.cublas = T.device() == "gpu" and function() return T.with({ backend = "cublas" }, variants.base) end or nil
+    if products.has_cublas() then
+      function variants.cublas() return T.with({ backend = "cublas" }, variants.base) end
+    end
     for _, baseline in ipairs { "base", "unfused" } do
       for name, fn in pairs(variants) do test.checks(fn, { reference = variants[baseline] }, name) end
     end

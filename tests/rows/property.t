@@ -17,7 +17,7 @@ local function maybe(p, value) return chance(p) and value or nil end
 local function draw_dims()
   local columns = chance(0.3) and 2 ^ random(0, OCTAVES) or math.floor(2 ^ (random() * OCTAVES))
   local rows = random(math.max(3, math.floor(2 ^ (random() * (OCTAVES + 2)) / columns)))
-  -- A row may get 16 blocks, and the sanitizers run out of room for the barriers of many thousands.
+  -- A row may get 16 blocks, and racecheck takes minutes over a hundred thousand.
   if test.small then rows = math.min(rows, 40) end
   return chance(0.6) and { rows, columns } or pick { { columns }, { 2, rows, columns }, { 2, 1, rows, columns } }
 end

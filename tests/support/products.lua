@@ -15,10 +15,12 @@ function products.backends()
   return default == "hopper" and { "hopper", "portable" } or { "portable" }
 end
 
----Skips where cuBLASLt cannot run: its Hopper kernels have no PTX.
+---cuBLASLt's Hopper kernels have no PTX.
+function products.has_cublas() return T.device() == "gpu" and not os.getenv "CUDA_FORCE_PTX_JIT" end
+
 function products.needs_cublas()
   test.needs_gpu()
-  if os.getenv "CUDA_FORCE_PTX_JIT" then test.skip "cuBLASLt cannot run from PTX" end
+  if not products.has_cublas() then test.skip "cuBLASLt cannot run from PTX" end
 end
 
 ---Declares a test for each of those backends, and on a GPU for the reference too. `body` gets a T.gemm that uses that
