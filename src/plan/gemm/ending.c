@@ -31,6 +31,8 @@ static bool sends_every_patch(const tl_product* gemm) {
   return alike && !gemm->chain.symmetric && s->shape != TL_SHAPE_M_GROUPS;
 }
 
+static bool clamps(tl_result_form form) { return form == TL_RESULT_CAPPED || form == TL_RESULT_CLAMPED; }
+
 // Moves a clamp into the store that follows it. The slow way would not clamp.
 static void fold_clamp(tl_product* gemm) {
   tl_program* chain = &gemm->chain;
@@ -76,7 +78,7 @@ tl_ending tl_stream_of(const tl_hopper_params* p, const tl_hopper_kernel* kernel
   if (is_streamed(step, e.has_bias ? chain->steps : NULL)) e.function = step++->kind, e.floor = 0;
   e.has_factors = form <= TL_RESULT_CLAMPED && (step->kind == TL_STEP_STAGED_MUL || tl_is_plain_row(step, TL_STEP_MUL));
   if (e.has_factors) e.addend = (float)step++->b;
-  e.has_more = e.has_factors || form == TL_RESULT_CAPPED || form == TL_RESULT_CLAMPED;
+  e.has_more = e.has_factors || clamps(form);
   if (step->kind != TL_STEP_SEND || !sends_every_patch(&p->common.gemm)) return e;
   const bool can_stream = last->operand.dtype == TL_BF16 && p->common.slabs >= tl_most(kernel->rows / 64, 2);
   e.way = step == chain->steps ? TL_WAY_SEND : can_stream ? TL_WAY_STREAM : TL_WAY_CHAIN;
@@ -96,13 +98,12 @@ void tl_describe_ending(tl_hopper_params* p, const tl_hopper_kernel* kernel) {
   tl_ending* e = &p->ending;
   *e = tl_stream_of(p, kernel), e->slabs = p->common.slabs;
   if (last->kind != TL_STEP_SEND) return;
-  const bool clamps = form == TL_RESULT_CAPPED || form == TL_RESULT_CLAMPED;
-  const bool is_usual = last->operand.dtype == TL_BF16 && !clamps && !p->has_parts;
+  const bool is_usual = last->operand.dtype == TL_BF16 && !clamps(form) && !p->has_parts;
   if (p->staged_rows < e->has_bias + e->has_factors) e->way = TL_WAY_CHAIN;
   if (e->way == TL_WAY_SEND && is_usual) e->way = TL_WAY_QUICK;
   if (e->way == TL_WAY_STREAM) halve_input(e, chain->steps);
   e->which = last->which, e->gates = form == TL_RESULT_GATED;
   e->slab_cols = LINE_BYTES / tl_dtype_size(last->operand.dtype), e->n = p->common.gemm.schedule.n;
   e->symmetric = chain->symmetric, e->by_inner = last->operand.inner, e->by_outer = last->operand.outer;
-  e->low = clamps ? (float)last->a : -INFINITY, e->high = clamps ? (float)last->b : INFINITY;
+  e->low = clamps(form) ? (float)last->a : -INFINITY, e->high = clamps(form) ? (float)last->b : INFINITY;
 }
