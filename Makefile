@@ -64,7 +64,7 @@ NVCCFLAGS := -O3 -std=c++17 -fatbin -Isrc -Xfatbin -compress-all -Xptxas -v
 ARCHS = -gencode 'arch=compute_80,code=[sm_80,compute_80]' -gencode arch=compute_90,code=sm_90
 build/kernels/gemm/hopper/% build/kernels/attention/hopper/%: ARCHS = -gencode arch=compute_90a,code=sm_90a
 # These gain little from Hopper's own instructions, and so go through the front end only once.
-ONE_SOURCE := $(addprefix build/kernels/,attention/portable/% reference/% gemm/portable/f32% gemm/portable/tf32%)
+ONE_SOURCE := $(addprefix build/kernels/,attention/portable/% reference/% gemm/portable/%)
 $(ONE_SOURCE): ARCHS = -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]'
 build/kernels/gemm/hopper/% build/kernels/gemm/portable/%: NVCCFLAGS += --jump-table-density=80
 TUNED := build/kernels/gemm/hopper/% build/kernels/gemm/portable/% build/kernels/softmax/% build/kernels/attention/%
@@ -219,7 +219,7 @@ test-gpu-ptx:
 	$(ON_GPU) CUDA_FORCE_PTX_JIT=1 prove -r --exec '$(TILUA) test' $(TESTS)
 
 # Tests provoke driver errors on purpose, and faults in processes of their own. synccheck's own guess at the number of
-# barriers overflows on many small blocks, and it then faults the kernel.
+# barriers is too low, and it faults any kernel that has barriers and many clusters of 16 blocks.
 SANITIZER = compute-sanitizer --tool $(TOOL) --error-exitcode 99 --log-file /dev/stderr --quiet \
   --num-cuda-barriers 1024 --report-api-errors no --target-processes application-only
 # racecheck takes some milliseconds for any launch, and nine tenths of its time would go to the checker's own kernels.
@@ -227,7 +227,8 @@ SANITIZER = compute-sanitizer --tool $(TOOL) --error-exitcode 99 --log-file /dev
 UNWATCHED = nvjet_.*|judge|move|square|halve|draw|.*_f64|softmax_reference|norm_rows|norm_columns|cross_entropy_rows
 SANITIZER += $(if $(filter racecheck,$(TOOL)),--kernel-name-exclude regex=^($(UNWATCHED))$$)
 test-gpu-sanitize:
-	$(ON_GPU) TILUA_TEST_SMALL=1 prove -r --exec '$(SANITIZER) $(TILUA) test' $(TESTS)
+	$(ON_GPU) TILUA_TEST_SMALL=1 $(if $(filter synccheck,$(TOOL)),TILUA_TEST_CLUSTER=8) \
+	  prove -r --exec '$(SANITIZER) $(TILUA) test' $(TESTS)
 
 # ---- Linting
 

@@ -30,7 +30,7 @@ end
 
 local function draw_sharing()
   return { threads_per_row = maybe(0.5, 2 ^ random(0, 9)), block_threads = maybe(0.3, 2 ^ random(5, 9)),
-    cluster = maybe(0.4, 2 ^ random(0, 4)), split = maybe(0.2, random(12)) }
+    cluster = maybe(0.4, draw.cluster()), split = maybe(0.2, random(12)) }
 end
 
 local function draw_window_config()

@@ -4,6 +4,7 @@
 local T = require "tilua"
 local test = require "tilua.test"
 local arrays = require "tests.support.arrays"
+local draw_cluster = require("tests.support.draw").cluster
 local oracle = require "tests.support.softmax_oracle"
 
 local ON_CPU = T.device() == "cpu"
@@ -54,7 +55,7 @@ local function draw_config()
   end
   return {
     algorithm = pick { "online", "two_pass" }, threads_per_row = maybe(2, 2 ^ math.random(0, 10)),
-    block_threads = maybe(3, 2 ^ math.random(5, 10)), cluster = maybe(2, 2 ^ math.random(0, 4)),
+    block_threads = maybe(3, 2 ^ math.random(5, 10)), cluster = maybe(2, draw_cluster()),
     split = maybe(5, math.random(40)), shared_kib = maybe(2, pick { 1, 4, 16, 33, 99 }),
   }
 end

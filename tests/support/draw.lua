@@ -32,4 +32,7 @@ function draw.thinned(dims)
   return some
 end
 
+---How many blocks share a row. TILUA_TEST_CLUSTER sets the most.
+function draw.cluster() return math.min(2 ^ math.random(0, 4), tonumber(os.getenv "TILUA_TEST_CLUSTER") or 16) end
+
 return draw
