@@ -114,6 +114,18 @@ attentions.on_every_backend("a bad position that only the device sees is an erro
   test.close(unseen("kv_lengths", { 7, 40 }, {}, x, y), (T.attention(x, y, y, { kv_lengths = { 7, 40 } })))
 end)
 
+attentions.on_every_backend("a bad position that the kernel before puts right is no error", function()
+  local lengths, bad, good = i32 { 0, 0 }, i32 { 2 ^ 30, -1 }, i32 { 7, 40 }
+  local x, y = T.randn { 2, 4, 1, 8 }, T.randn(k.shape)
+  local step = T.capture(function()
+    lengths:copy(bad)
+    lengths:copy(good)
+    return (T.attention(x, y, y, { kv_lengths = lengths }))
+  end)
+  for _ = 1, 20 do step() end
+  test.close(step(), (T.attention(x, y, y, { kv_lengths = { 7, 40 } })))
+end)
+
 test("positions that a timed function writes are not read back", function()
   local lengths = i32 { 7, 40 }
   local function step() return T.attention(q, k, k, { kv_lengths = lengths:clone() }) end

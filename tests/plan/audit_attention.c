@@ -74,6 +74,7 @@ void audit_hopper_attention(audit* a) {
   const tl_attention_params* common = &p->common;
   CHECK(a->action->launch.grid == tl_min(common->schedule.size, a->plan->card->sms));
   CHECK(common->schedule.step % p->box_rows == 0 && common->schedule.sequences.page % p->box_rows == 0);
+  CHECK(p->reads_once ? common->sums == TL_SUMS_OUT : p->prefetched == 0);
   for (int i = 0; i < a->action->map_count && a->action->maps[i].rank > 0; i++)
     audit_run(a, READS, a->action->maps[i].data, 2);
   if (common->sums == TL_SUMS_ALL) {

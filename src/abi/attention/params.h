@@ -98,7 +98,9 @@ typedef struct {
   tl_tensor_map maps[4];  // of the other operands, and then the own
   tl_map_strides strides[4];
   uint32_t* counter;  // of the tasks that have been drawn
-  int32_t box_rows;   // of the other operands
+  int16_t box_rows;   // of the other operands
+  int8_t prefetched;  // steps of a block's first task
+  bool reads_once;    // no other block wants the same keys, so L2 should rather keep code and queries
   tl_attention_params common;
 } tl_hopper_attention_params;
 

@@ -79,14 +79,16 @@ static TL_DEVICE void store_four(const tl_matrix& m, int64_t offset, float4 x) {
   }
 }
 
-// The main kernel has waited for whatever wrote the positions, so the task is found while that one still runs.
+// The main kernel has waited for whatever wrote the positions, so the task is found while that one still runs. The next
+// kernel may start as that one's blocks leave.
 TL_PASS merge_parts(const __grid_constant__ tl_attention_params p) {
   const int blocks_a_tile = tl_ceil_div(p.partial_rows, TL_MERGED_ROWS),
             row = blockIdx.x % blocks_a_tile * TL_MERGED_ROWS + threadIdx.x / 32;
   tl_task task;
+  admit_next_kernel();
   const bool is_first = tl_task_at(&p.schedule, blockIdx.x / blocks_a_tile * p.schedule.splits, &task) &&
                         task.part == 0 && task.parts > 1;
-  wait_for_previous_kernel();
+  await_previous_kernel();
   const OwnRow own(p.schedule, task, row);
   if (!is_first || !own.has_room) return;
   Parts parts = {partial_row(p, task.slot, row), int64_t{p.partial_rows} * p.partial_pitch, task.parts};

@@ -44,6 +44,11 @@ TL_DEVICE void tma_prefetch(const tl_tensor_map* map, BoxOrigin at) {
                "r"(at.z), "r"(at.w));
 }
 
+TL_DEVICE void tma_prefetch_5d(const tl_tensor_map* map, BoxOrigin at, int last) {
+  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(map), "r"(at.x),
+               "r"(at.y), "r"(at.z), "r"(at.w), "r"(last));
+}
+
 // Delivers the box to the same address, and counts it at the same barrier, in each block whose bit is set in `ranks`.
 TL_DEVICE void tma_multicast(uint32_t to, const tl_tensor_map* map, BoxOrigin at, uint32_t barrier, uint16_t ranks) {
   asm volatile(
@@ -54,14 +59,23 @@ TL_DEVICE void tma_multicast(uint32_t to, const tl_tensor_map* map, BoxOrigin at
       : "memory");
 }
 
-// The two loads, under a policy. Not for what other blocks load too: the hardware merges neighbouring blocks' requests
-// for the same line, which halves L2's work, but not under a policy, even evict_normal.
+// The three loads, under a policy. Not for what other blocks load too: the hardware merges neighbouring blocks'
+// requests for the same line, which halves L2's work, but not under a policy, even evict_normal.
 TL_DEVICE void tma_load(uint32_t to, const tl_tensor_map* map, BoxOrigin at, uint32_t barrier, uint64_t policy) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
       " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;"
       :
       : "r"(to), "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(barrier), "l"(policy)
+      : "memory");
+}
+TL_DEVICE void tma_load_5d(uint32_t to, const tl_tensor_map* map, BoxOrigin at, int last, uint32_t barrier,
+                           uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4, %5, %6}], [%7], %8;"
+      :
+      : "r"(to), "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(last), "r"(barrier), "l"(policy)
       : "memory");
 }
 TL_DEVICE void tma_multicast(uint32_t to, const tl_tensor_map* map, BoxOrigin at, uint32_t barrier, uint16_t ranks,

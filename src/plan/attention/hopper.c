@@ -1,10 +1,12 @@
 // The Hopper kernels' part of attention's plan: describing the operands to TMA, and the launch.
 #include <string.h>
 
+#include "abi/slab.h"
 #include "plan/attention/parts.h"
 #include "plan/variant.h"
 
-enum { LINE_BYTES = 128, LINE_ELEMENTS = 64, UNIT_ELEMENTS = 8 };
+enum { LINE_ELEMENTS = 64, UNIT_ELEMENTS = 8 };
+enum { PREFETCHED_STEPS = 2 };  // of all blocks, a third of L2. Twice as many are slower.
 
 _Static_assert(sizeof(tl_hopper_attention_params) <= 4096, "older drivers take no more of a kernel's arguments");
 _Static_assert(sizeof(tl_hopper_attention_params) - offsetof(tl_hopper_attention_params, common.score) <
@@ -22,7 +24,7 @@ static tl_tensor_map_spec map_of(const tl_lines* o, int box_rows, int box_heads)
       .data = m->data,
       .dtype = m->dtype,
       .rank = 5,
-      .swizzle = LINE_BYTES,
+      .swizzle = TL_LINE_BYTES,
       .sizes = {o->width, box_rows, m->inner ? o->heads : 1, digits, digits},
       .strides = {1, line_of(m), m->inner ? m->inner : line_of(m), UNIT_ELEMENTS, UNIT_ELEMENTS * digits},
       .box = {LINE_ELEMENTS, box_rows, box_heads, 1, 1},
@@ -41,6 +43,8 @@ int tl_plan_hopper_attention(tl_plan* plan, const tl_attention_kernel* kernel, c
   memset(&p, 0, tl_bytes_in_use(&params->score, sizeof p));
   memcpy(&p.common, params, tl_bytes_in_use(&params->score, sizeof *params));
   p.box_rows = page ? tl_min(page & -page, kernel->step) : kernel->step, p.counter = plan->places.counters;
+  p.reads_once = params->sums == TL_SUMS_OUT && s->units_a_group == 1 && s->sequences.queries <= 1 << s->shift;
+  p.prefetched = p.reads_once ? PREFETCHED_STEPS : 0;
   for (int i = 0; i < 4 && operands[i]; i++) {
     specs[i] = i < 2 ? map_of(operands[i], p.box_rows, 1) : map_of(operands[i], 1 << s->shift, s->tile_heads);
     const tl_matrix* m = &operands[i]->matrix;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/attention/hopper/loader.cuh"
+#include "kernels/attention/hopper/prefetcher.cuh"
 #include "kernels/attention/hopper/products.cuh"
 #include "kernels/attention/hopper/scheduler.cuh"
 #include "kernels/attention/result.cuh"
@@ -106,8 +107,9 @@ TL_DEVICE void attention_block(const tl_hopper_attention_params& p) {
   const Timeline timeline;
   const int warp = warp_id();
   name_roles(warp);
-  if (warp == 0) init_barriers<S>();
-  if (warp == 1 && lane_id() < 2 + S::kOwnOperands) tma_prefetch_map(p.maps + lane_id());
+  copy_schedule(p.common.schedule);
+  if (warp == kSchedulerWarp) init_barriers<S>();
+  if (warp == kLoaderWarp0 && lane_id() < 2 + S::kOwnOperands) tma_prefetch_map(p.maps + lane_id());
   __syncthreads();
   if (warp < kMathWarps) {
     grow_registers<232>();
@@ -117,10 +119,12 @@ TL_DEVICE void attention_block(const tl_hopper_attention_params& p) {
     shrink_registers<40>();
     if (warp == kSchedulerWarp) {
       schedule_steps(p, S::kTasksKept);
-    } else if (warp != kStatisticsWarp) {
+    } else if (warp != kSpareWarp) {
       load_operands<S>(p, warp == kLoaderWarp1);
     } else if constexpr (S::kByKeys) {
       stage_statistics<S>(p.common);
+    } else if constexpr (S::kSums == TL_SUMS_OUT) {
+      if (p.prefetched) prefetch_first_steps<S>(p);
     }
   }
 }

@@ -12,8 +12,9 @@
 
 constexpr int kMathWarps = 8, kMathThreads = 32 * kMathWarps;
 
-// The third warpgroup has one warp for each of these jobs. The last serves only a gradient by keys.
-enum Role { kSchedulerWarp = kMathWarps, kLoaderWarp0, kLoaderWarp1, kStatisticsWarp };
+// The third warpgroup has one warp for each of these jobs. The spare one stages statistics for a gradient by keys, or
+// prefetches for decoding.
+enum Role { kSchedulerWarp = kMathWarps, kLoaderWarp0, kLoaderWarp1, kSpareWarp };
 
 // A step, and what it is to the stream.
 struct __align__(16) Order {
@@ -115,4 +116,11 @@ TL_DEVICE void init_barriers() {
   if (slot < S::kOwnTiles) c.own.init(slot, S::kOwnOperands, kMathThreads);
   if (slot < 2 && S::kAddsDq) c.slopes.init(slot, kMathThreads, kMathThreads);
   barrier_init_fence();
+}
+
+// A warp's reads of the arguments miss one after another, so each math warp takes a few.
+TL_DEVICE void copy_schedule(const tl_attention_schedule& from) {
+  constexpr int kWords = sizeof from / sizeof(int), kEach = (kWords + kMathWarps - 1) / kMathWarps;
+  const int word = threadIdx.x / 32 * kEach + threadIdx.x % 32;
+  if (threadIdx.x % 32 < kEach && word < kWords) ((int*)&control().schedule)[word] = ((const int*)&from)[word];
 }

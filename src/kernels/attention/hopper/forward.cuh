@@ -10,6 +10,7 @@ class MainLoop {
   TL_DEVICE MainLoop(const tl_attention_params& p, Turn<2> turn) : p(p), turn(turn) {}
 
   TL_DEVICE void run() {
+    if (turn.group == 1 && p.schedule.tile_heads << p.schedule.shift <= 64) return sit_out();
     while (any_round()) {
       do {
         if (__any_sync(kAllLanes, softmax.was_too_hopeful())) softmax.raise_tops(scores, p.factor, out.sums), weigh();
@@ -80,6 +81,19 @@ class MainLoop {
     if (p.scoring == TL_SCORES_PLAIN) return stream.run_inner([&] { return inner_round<false>(); }), true;
     if (S::kDtype != TL_BF16 || p.scoring != TL_SCORES_CAPPED) return false;
     return stream.run_inner([&] { return inner_round<true>(); }), true;
+  }
+
+  // In decoding the second warpgroup has no rows, and only hands back its turns and its stages.
+  TL_DEVICE void sit_out() {
+    do {
+      stream.wait_for_next(), stream.move_on(), stream.read_order();
+      stream.take_own([](int) {});
+      timeline_span("wait for the other rows");
+      turn.take(), turn.pass();
+      control().others[0].release(stream.place.slot), stream.leave_own();
+      if (stream.has_begun()) control().others[1].wait_until_full(stream.before);
+      control().others[1].release(stream.before.slot, stream.has_begun());
+    } while (is_work(stream.order));
   }
 
   // False at the end.

@@ -40,8 +40,6 @@ TL_DEVICE void write_steps(const tl_attention_schedule& s, int task, OrderWriter
 // of a dense call is worked out while the previous kernel still runs.
 TL_DEVICE void schedule_steps(const tl_hopper_attention_params& p, int tasks_kept) {
   const tl_attention_schedule& s = control().schedule;
-  for (int i = lane_id(); i < sizeof s / sizeof(int); i += 32) ((int*)&s)[i] = ((const int*)&p.common.schedule)[i];
-  __syncwarp();
   OrderWriter writer;
   int task = 0;
   if (tl_schedule_reads_memory(&p.common.schedule)) await_previous_kernel();
