@@ -19,9 +19,11 @@ typedef unsigned long long uint64_t;
 // Marks a function whose one source serves both the host, as C11, and the device.
 #ifdef __CUDACC__
 #define TL_SHARED static __device__ __forceinline__
+#define TL_CONSTEXPR constexpr
 #define TL_SHARED_ONCE static __device__ __noinline__  // for a long one, whose copies would slow the build
 #else
 #define TL_SHARED static inline
+#define TL_CONSTEXPR
 #define TL_SHARED_ONCE static inline
 #endif
 

@@ -41,6 +41,21 @@ test("the slack does not hide a wrong or missing scale on one block", function()
   end
 end)
 
+test("a tile of 192 columns follows the scales of blocks, wherever it starts", function()
+  test.needs_gpu()
+  local a, a_scale = T.quantize(T.randn { 200, 1200 }, { per = { 1, 128 } })
+  local w = T.randn({ 712, 1200 }, "e4m3")
+  if T.explain(function() return T.gemm(a, w:t()) end)[1].backend ~= "hopper" then test.skip "needs Hopper" end
+  local of_blocks, of_runs = T.rand({ 10, 6 }, "f32"), T.rand({ 1, 6 }, "f32")
+  for _, o in ipairs { { a_scale = a_scale, b_scale = of_blocks }, { b_scale = of_runs },
+    { b_scale = of_runs, precision = "fast" } } do
+    for _, pingpong in ipairs { false, true } do
+      o.config = { tile_m = pingpong and 64 or 128, tile_n = 192, pingpong = pingpong, swap_ab = false }
+      test.checks(function() return T.gemm(a, w:t(), o) end)
+    end
+  end
+end)
+
 test("mistakes", function()
   local a, b = T.ones({ 200, 300 }, "e4m3"), T.ones({ 2, 300, 130 }, "e4m3")
   local function refuses(words, o, left) test.raises(function() T.gemm(left or a, b, o) end, words) end

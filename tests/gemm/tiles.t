@@ -50,6 +50,20 @@ test("the usual chains, turned or not, with one tile to a block or several", fun
   end
 end)
 
+test("every function in every kernel", function()
+  needs_hopper()
+  local a, b = operands(200, 272, 72, 0)
+  for _, name in ipairs { "relu_sq", "gelu_tanh", "gelu_erf", "silu", "sigmoid", "tanh", "exp", "glu", "swiglu",
+    "swiglu_oai", "reglu", "geglu" } do
+    for _, tile in ipairs(TILES) do
+      for _, width in ipairs(test.small and { tile[4] } or { tile[3], 128, tile[4] }) do
+        local config = { tile_m = tile[1], pingpong = tile[2], tile_n = width, swap_ab = false, split_k = 1 }
+        check(a, b, config, T.chain():act(name):keep "f32")
+      end
+    end
+  end
+end)
+
 for _, tile in ipairs(TILES) do
   local rows, pingpong, narrowest, widest = unpack(tile)
   test(("tiles of %d rows%s, at every width"):format(rows, pingpong and " in turn" or ""), function()

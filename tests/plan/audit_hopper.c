@@ -67,8 +67,8 @@ static void audit_stage(const tl_hopper_params* p, int room, int width) {
   CHECK((p->stages - 1) * p->stage_bytes + tl_most(s->tile_m, of_a + width) * LINE_BYTES <= room);
 }
 
-// In a cluster each warp's rows go to one part, into inboxes of their own. Returns where the last of those ends.
-static int audit_inboxes(const tl_hopper_params* p) {
+// In a cluster each warp's rows go to one part, into inboxes of their own. Returns where reading them ends.
+static int audit_inboxes(const tl_hopper_params* p, int cols) {
   const tl_schedule* s = &p->common.gemm.schedule;
   const int warps = TL_HOPPER_MATH_WARPS >> p->pingpong;
   int taken[TL_HOPPER_MATH_WARPS] = {0}, most = 0;
@@ -78,7 +78,7 @@ static int audit_inboxes(const tl_hopper_params* p) {
     most = tl_most(most, receiver.nth + 1);
   }
   CHECK(most < TL_HOPPER_MAX_QUEUE);
-  return most * (s->splits - 1) * s->tile_m / warps * s->tile_n * sizeof(float);
+  return ((most * (s->splits - 1) - 1) * s->tile_n + cols) * s->tile_m / warps * sizeof(float);
 }
 
 // A stream has its rows staged, and a slab for each strip. No other way knows a staged number for each row.
@@ -112,9 +112,9 @@ static void audit_repeats(const tl_hopper_params* p) {
 }
 
 // Stages, partial sums, slabs and staged rows overlap only where a block is done with the one before it needs the next.
-static void audit_shared_memory(const tl_hopper_params* p, const tl_launch* launch, int room) {
+static void audit_shared_memory(const tl_hopper_params* p, const tl_launch* launch, int cols, int room) {
   const int ring = p->stages * p->stage_bytes;
-  const int partials = p->merges_in_cluster ? audit_inboxes(p) : 0;
+  const int partials = p->merges_in_cluster ? audit_inboxes(p, cols) : 0;
   const int rows = p->staged_rows * (p->reuses_stages ? 1 : p->queue_depth) * p->row_bytes;
   CHECK(p->stages >= tl_most(2, p->slots_a_stage) && p->stages <= TL_HOPPER_MAX_STAGES);
   CHECK(p->queue_depth >= (p->pingpong ? 3 : 2) && p->queue_depth <= TL_HOPPER_MAX_QUEUE);
@@ -140,8 +140,9 @@ static void audit_fp8(const audit* a, int held, int width) {
   CHECK(math == TL_MATH_FP8_FAST || s->tile_m == (p->pingpong ? 64 : 128));
   CHECK(math != TL_MATH_FP8_STEADY || held == 256);
   CHECK(math != TL_MATH_FP8 || (held == 64 ? !types && width < 64 : held == 128 || types % 2 == 0));
-  CHECK(math == TL_MATH_FP8_BY_COLUMNS ? held == 128 && of_b->line == 1
-                                       : !of_b->line || (of_b->shift && 256 % s->tile_n == 0));
+  CHECK(math == TL_MATH_FP8_BY_COLUMNS
+            ? held == 128 && of_b->line == 1
+            : !of_b->line || (of_b->shift && (256 % s->tile_n == 0 || (s->tile_n == 192 && width == 192))));
   for (int i = 0; i < 2; i++) {
     const tl_stage_scales* scales = &p->scales[i];
     const int lines = i == 0                           ? gemm->a.lines
@@ -183,20 +184,21 @@ void audit_hopper(audit* a) {
   const tl_schedule* s = &p->common.gemm.schedule;
   int rows = 0, cols = 0;
   CHECK(sscanf(launch->kernel, "gemm_%dx%d", &rows, &cols) == 2 && rows == s->tile_m / (p->pingpong ? 1 : 2));
-  const int held = rows / 64 * cols, width = cols - p->narrower * TL_WIDTH_STEP(held, p->form);
+  const int step = tl_width_step(rows / 64, cols, p->form), width = cols - p->narrower * step;
   const int room = launch->shared - TL_HOPPER_CONTROL_BYTES;
-  CHECK(p->narrower >= 0 && width >= s->tile_n && width - TL_WIDTH_STEP(held, p->form) < s->tile_n);
+  CHECK(p->narrower >= 0 && width >= s->tile_n && width - step < s->tile_n);
   CHECK(launch->block == TL_HOPPER_THREADS && p->sharers == s->cluster_m * s->cluster_n && launch->cluster <= 8);
-  CHECK(launch->shared == TL_HOPPER_SHARED_BYTES || (held == 64 && launch->shared == TL_HOPPER_LIGHT_BYTES));
+  CHECK(launch->shared == TL_HOPPER_SHARED_BYTES ||
+        (rows * cols == 64 * 64 && launch->shared == TL_HOPPER_LIGHT_BYTES));
   CHECK(2 * s->share <= cols && s->share % 16 == 0);
   if (!p->gathers) audit_feed(a, false);
   audit_feed(a, true);
   audit_stage(p, room, width);
-  audit_shared_memory(p, launch, room);
+  audit_shared_memory(p, launch, cols, room);
   audit_ending(p, rows, cols);
   audit_repeats(p);
   for (int i = 0; i < a->action->map_count; i++) audit_reach(a, i, s);
-  audit_product(a, &p->common, audit_math(a, held, width));
+  audit_product(a, &p->common, audit_math(a, rows / 64 * cols, width));
 }
 
 // Every element is read, and every element of the planes is written, with zeros past the end of K.

@@ -50,9 +50,7 @@ typedef struct {
 // `which` of a TL_STEP_SEND is 3 form + dtype, and f32 has only the first form and the last.
 typedef enum {
   TL_RESULT_ROWS,
-  TL_RESULT_CAPPED,   // rows, clamped to [-b, b]
-  TL_RESULT_CLAMPED,  // rows, clamped to [a, b]
-  TL_RESULT_GATED,    // rows of half the width
+  TL_RESULT_GATED,  // rows of half the width
   TL_RESULT_COLUMNS,
   TL_RESULT_SLOW,
 } tl_result_form;
@@ -75,14 +73,16 @@ typedef enum {
 enum { TL_PLANES = 3 };
 
 // A kernel has a main loop for widths in these steps, and multiplies a tile at the next of them. Each loop costs the
-// build half a second, so steps are finest for the narrow tiles and the forms that models use most. `held` is the
-// strips of its accumulators times their columns.
-#define TL_WIDTH_STEP(held, form)                                                                      \
-  ((form) >= 4 * TL_MATH_FP8                            ? ((held) == 64 && (form) % 8 == 0 ? 16 : 256) \
-   : (form) == 2 || (form) > 4                          ? 64                                           \
-   : (held) == 64 || ((held) == 128 && (form) % 4 == 0) ? 8                                            \
-   : (form) == 4 || ((held) == 256 && (form) > 0)       ? 32                                           \
-                                                        : 16)
+// build half a second, so steps are finest for the narrow tiles and the forms that models use most.
+#ifndef TL_FFI
+TL_SHARED TL_CONSTEXPR int tl_width_step(int strips, int cols, int form) {
+  const int held = strips * cols;
+  if (form >= 4 * TL_MATH_FP8) return cols == 256 && form % 4 == 0 ? 64 : held == 64 && form % 8 == 0 ? 16 : 256;
+  if (form == 2 || form > 4) return 64;
+  if (held == 64 || (held == 128 && form % 4 == 0)) return 8;
+  return form == 4 || (held == 256 && form > 0) ? 32 : 16;
+}
+#endif
 
 // A's or B's, as a main loop reads them: one for each 2^shift lines at each stage.
 typedef struct {
@@ -111,7 +111,7 @@ typedef enum {
   TL_WAY_CHAIN,
   TL_WAY_SEND,    // the chain is only a TL_STEP_SEND
   TL_WAY_STREAM,  // before that it has a bias, a function and a row of factors, or some of them
-  TL_WAY_QUICK,   // TL_WAY_SEND in bf16, with no clamp, of a tile that is not split
+  TL_WAY_QUICK,   // TL_WAY_SEND in bf16, of a tile that is not split
 } tl_way;
 
 // All that those ways need of the chain, and that TL_STEP_SEND needs in any.
@@ -144,7 +144,7 @@ typedef struct {
   uint8_t slots_a_stage, slot_k;  // TL_STAGE_K of the product's K take so many of the ring's slots, each this deep
   uint8_t sharers, cluster_m;     // blocks that share operands, and the schedule's count of their rows
   uint8_t form;                   // of the main loop
-  uint8_t narrower;               // how many of TL_WIDTH_STEP its wgmmas fall short of the accumulators
+  uint8_t narrower;               // how many of tl_width_step its wgmmas fall short of the accumulators
   uint8_t staged_rows;            // for each tile
   uint8_t last_slab;              // its columns, or 0 if all are whole
   bool gathers;                   // A is copied without TMA

@@ -12,21 +12,14 @@
 // A lane holds both columns of a gate's pair. The result replaces the even one.
 template <int Kind, class Acc>
 TL_DEVICE void apply_function(Acc& acc) {
-  const auto apply = [](float& left, float& right) {
+  acc.each_pair([](float& left, float& right) {
     left = activate<Kind>(left).value;
     if (tl_is_gate(Kind)) {
       left *= gate_factor<Kind>(right);
     } else {
       right = activate<Kind>(right).value;
     }
-  };
-  // Halves keep the build short where it holds every step. The larger accumulators have no registers for the swap.
-  constexpr bool kIsShort = Kind <= TL_STEP_RELU_SQ || Kind == TL_STEP_REGLU;
-  if constexpr (kIsShort || TL_STEP_KINDS != ~0ull || Acc::kStrips * Acc::kCols != 256) {
-    acc.each_pair(apply);
-  } else {
-    acc.each_pair_by_halves(apply);
-  }
+  });
 }
 
 template <class Acc>
@@ -86,6 +79,29 @@ TL_DEVICE void run_arithmetic_step(Acc& acc, const tl_instruction& step) {
   }
 }
 
+// Unrolled over wide accumulators, the long functions would be a fifth of the build. So a kernel that holds every step
+// has those that models use least in a loop over runs, at two more moves a value.
+template <class Acc>
+constexpr uint64_t kKindsByRuns =
+    TL_STEP_KINDS != ~0ull || Acc::kStrips* Acc::kCols < 128
+        ? 0
+        : 1 << TL_STEP_GELU_TANH | 1 << TL_STEP_GELU_ERF | 1 << TL_STEP_SIGMOID | 1 << TL_STEP_TANH | 1 << TL_STEP_EXP |
+              1 << TL_STEP_SWIGLU_OAI | 1 << TL_STEP_GEGLU | 1 << TL_STEP_GLU;
+
+template <class Acc>
+TL_DEVICE void apply_by_runs(Acc& acc, const tl_instruction& step) {
+#pragma unroll 1
+  for (int i = 0; i < Acc::kStrips * Acc::kCols / kRunCols; i++) {
+    Accumulators<1, kRunCols> run;
+    take_run(acc, i, run.x[0]);
+    with_constant<0, TL_FUNCTIONS>(step.kind, [&](auto k) {
+      if constexpr (selected(kKindsByRuns<Acc>, k.value)) run_arithmetic_step<k.value>(run, step);
+      if constexpr (!selected(kKindsByRuns<Acc>, k.value)) __builtin_unreachable();
+    });
+    put_run(acc, i, run.x[0]);
+  }
+}
+
 // Calls f(Constant<kind>) for a kind that needs no slab. Each taken branch misses the instruction cache, so this is a
 // switch, of which nvcc's --jump-table-density makes one jump.
 template <class F>
@@ -131,13 +147,16 @@ TL_DEVICE bool run_chain(const tl_program& chain, Acc& acc, Patch<Placement> pat
     const tl_instruction& step = chain.steps[pc];
     const int kind = step.kind;
     if (kind <= TL_STEP_STAGED_ADD) {
-      with_kind(kind, [&](auto k) {
-        if constexpr (k.value >= TL_STEP_STAGED_MUL) {
-          own.apply_staged(acc, step, k.value == TL_STEP_STAGED_MUL);
-        } else if constexpr (selected(TL_STEP_KINDS, k.value)) {
-          run_arithmetic_step<k.value>(acc, step);
-        }
-      });
+      if (__builtin_expect(selected(kKindsByRuns<Acc>, kind), 0))
+        apply_by_runs(acc, step);
+      else
+        with_kind(kind, [&](auto k) {
+          if constexpr (k.value >= TL_STEP_STAGED_MUL) {
+            own.apply_staged(acc, step, k.value == TL_STEP_STAGED_MUL);
+          } else if constexpr (selected(TL_STEP_KINDS & ~kKindsByRuns<Acc>, k.value)) {
+            run_arithmetic_step<k.value>(acc, step);
+          }
+        });
       if (kHasGates && tl_is_gate(kind)) close_ranks(acc), patch.gates++;
     } else {
       const bool shares = kind == TL_STEP_SEND && patch.placement.symmetric();

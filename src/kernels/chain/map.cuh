@@ -47,7 +47,7 @@ TL_DEVICE void apply_map(Acc& acc, const Patch<Placement>& patch, const tl_instr
       float x[kRunValues];
       take_run(acc, run, x);
       map_run<M>(x, left, right, patch.slabs);
-      with_run(acc, run, [&](float* values) { move_run(values, x); });
+      put_run(acc, run, x);
       __syncwarp();
     }
   }

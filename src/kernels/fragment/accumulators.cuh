@@ -40,23 +40,6 @@ struct Accumulators {
     }
   }
 
-  // The same in half the code, for a move more a value: a loop works on the first half, and swaps it with the second.
-  template <class F>
-  TL_DEVICE void each_pair_by_halves(F f) {
-    constexpr int kHalf = Strips * N / 4;
-#pragma unroll 1
-    for (int pass = 0; pass < 2; pass++) {
-#pragma unroll
-      for (int i = 0; i < kHalf; i += 2) {
-        if (i > 0 && i % 32 == 0) scheduling_fence();
-        float left = at(i), right = at(i + 1);
-        f(left, right);
-        at(i) = at(kHalf + i), at(i + 1) = at(kHalf + i + 1);
-        at(kHalf + i) = left, at(kHalf + i + 1) = right;
-      }
-    }
-  }
-
   TL_DEVICE float& at(int i) { return x[i / (N / 2)][i % (N / 2)]; }
 };
 
@@ -79,4 +62,9 @@ TL_DEVICE void move_run(float* to, const float* from) {
 template <class Acc>
 TL_DEVICE void take_run(Acc& acc, int index, float* x) {
   with_run(acc, index, [&](const float* run) { move_run(x, run); });
+}
+
+template <class Acc>
+TL_DEVICE void put_run(Acc& acc, int index, const float* x) {
+  with_run(acc, index, [&](float* run) { move_run(run, x); });
 }

@@ -3,8 +3,6 @@
 
 #include "plan/gemm/backends.h"
 
-enum { LINE_BYTES = 128 };
-
 // TMA writes whole units of 16 bytes, even at the tensor's edge.
 static tl_result_form result_form(const tl_product* gemm, const tl_matrix* m) {
   const tl_schedule* s = &gemm->schedule;
@@ -31,27 +29,12 @@ static bool sends_every_patch(const tl_product* gemm) {
   return alike && !gemm->chain.symmetric && s->shape != TL_SHAPE_M_GROUPS;
 }
 
-static bool clamps(tl_result_form form) { return form == TL_RESULT_CAPPED || form == TL_RESULT_CLAMPED; }
-
-// Moves a clamp into the store that follows it. The slow way would not clamp.
-static void fold_clamp(tl_product* gemm) {
-  tl_program* chain = &gemm->chain;
-  if (chain->length < 2 || !sends_every_patch(gemm)) return;
-  tl_instruction *clamp = &chain->steps[chain->length - 2], send = chain->steps[chain->length - 1];
-  if (clamp->kind != TL_STEP_CLAMP || send.kind != TL_STEP_SEND || send.which >= 3 * TL_RESULT_ROWS + TL_F32) return;
-  const bool centred = clamp->b > 0 && clamp->a == -clamp->b;
-  send.which += 3 * (centred ? TL_RESULT_CAPPED : TL_RESULT_CLAMPED), send.a = clamp->a, send.b = clamp->b;
-  *clamp = send;
-  chain->length--;
-}
-
 void tl_choose_sender(tl_product* gemm, const tl_hopper_kernel* kernel) {
   tl_instruction* last = &gemm->chain.steps[gemm->chain.length - 1];
   const tl_result_form form = result_form(gemm, &last->operand);
   const bool is_crowded = kernel->rows / 64 * kernel->cols > 256;
   if (form == TL_RESULT_SLOW || (last->operand.dtype == TL_F32 && is_crowded)) return;
   last->kind = TL_STEP_SEND, last->which = 3 * (int)form + (int)last->operand.dtype;
-  fold_clamp(gemm);
 }
 
 // Whether the step adds a number for each column, or if `turned`, for each row.
@@ -76,9 +59,11 @@ tl_ending tl_stream_of(const tl_hopper_params* p, const tl_hopper_kernel* kernel
       .function = TL_STEP_RELU, .has_bias = is_bias(step, form == TL_RESULT_COLUMNS), .scale = 1, .floor = -INFINITY};
   if (e.has_bias) e.scale = (float)step++->b;
   if (is_streamed(step, e.has_bias ? chain->steps : NULL)) e.function = step++->kind, e.floor = 0;
-  e.has_factors = form <= TL_RESULT_CLAMPED && (step->kind == TL_STEP_STAGED_MUL || tl_is_plain_row(step, TL_STEP_MUL));
+  e.has_factors = form == TL_RESULT_ROWS && (step->kind == TL_STEP_STAGED_MUL || tl_is_plain_row(step, TL_STEP_MUL));
   if (e.has_factors) e.addend = (float)step++->b;
-  e.has_more = e.has_factors || clamps(form);
+  const bool clamps = form == TL_RESULT_ROWS && step->kind == TL_STEP_CLAMP;
+  e.low = clamps ? (float)step->a : -INFINITY, e.high = clamps ? (float)step++->b : INFINITY;
+  e.has_more = e.has_factors || clamps;
   if (step->kind != TL_STEP_SEND || !sends_every_patch(&p->common.gemm)) return e;
   const bool can_stream = last->operand.dtype == TL_BF16 && p->common.slabs >= tl_most(kernel->rows / 64, 2);
   e.way = step == chain->steps ? TL_WAY_SEND : can_stream ? TL_WAY_STREAM : TL_WAY_CHAIN;
@@ -98,12 +83,11 @@ void tl_describe_ending(tl_hopper_params* p, const tl_hopper_kernel* kernel) {
   tl_ending* e = &p->ending;
   *e = tl_stream_of(p, kernel), e->slabs = p->common.slabs;
   if (last->kind != TL_STEP_SEND) return;
-  const bool is_usual = last->operand.dtype == TL_BF16 && !clamps(form) && !p->has_parts;
+  const bool is_usual = last->operand.dtype == TL_BF16 && !p->has_parts;
   if (p->staged_rows < e->has_bias + e->has_factors) e->way = TL_WAY_CHAIN;
   if (e->way == TL_WAY_SEND && is_usual) e->way = TL_WAY_QUICK;
   if (e->way == TL_WAY_STREAM) halve_input(e, chain->steps);
   e->which = last->which, e->gates = form == TL_RESULT_GATED;
-  e->slab_cols = LINE_BYTES / tl_dtype_size(last->operand.dtype), e->n = p->common.gemm.schedule.n;
+  e->slab_cols = TL_LINE_BYTES / tl_dtype_size(last->operand.dtype), e->n = p->common.gemm.schedule.n;
   e->symmetric = chain->symmetric, e->by_inner = last->operand.inner, e->by_outer = last->operand.outer;
-  e->low = clamps(form) ? (float)last->a : -INFINITY, e->high = clamps(form) ? (float)last->b : INFINITY;
 }

@@ -2,7 +2,7 @@
 #include "abi/gemm/schedule.h"
 #include "plan/gemm/backends.h"
 
-enum { LINE_BYTES = 128, LINE_ELEMENTS = 64, PANEL_LINES = 64, MOST_BOX_LINES = 256, FEW_USERS = 256 };
+enum { LINE_ELEMENTS = 64, PANEL_LINES = 64, MOST_BOX_LINES = 256, FEW_USERS = 256 };
 enum { PREFETCHED_BYTES = 32 * 1024, SLOWEST_LOADER = 160 };  // the second in cycles a stage
 
 // TMA wants a valid stride even for an axis of one element, which is what a broadcast axis becomes.
@@ -14,8 +14,8 @@ static void set_axis(tl_tensor_map_spec* spec, int axis, int64_t size, int64_t s
 // Specs start zeroed. They are filled in place, since copying one that has just been written stalls the processor.
 static void map_matrices(const tl_schedule* s, const tl_operand* o, tl_dtype dtype, int box_lines,
                          tl_tensor_map_spec* spec) {
-  spec->data = o->data, spec->dtype = dtype, spec->rank = 4, spec->swizzle = LINE_BYTES, spec->sizes[0] = o->width;
-  spec->box[0] = LINE_BYTES / tl_dtype_size(dtype), spec->box[1] = box_lines, spec->box[2] = spec->box[3] = 1;
+  spec->data = o->data, spec->dtype = dtype, spec->rank = 4, spec->swizzle = TL_LINE_BYTES, spec->sizes[0] = o->width;
+  spec->box[0] = TL_LINE_BYTES / tl_dtype_size(dtype), spec->box[1] = box_lines, spec->box[2] = spec->box[3] = 1;
   set_axis(spec, 1, o->lines, o->line);
   set_axis(spec, 2, (int64_t)s->inner * s->heads, o->inner);
   set_axis(spec, 3, s->outer, o->outer);
@@ -57,7 +57,7 @@ static void map_slabs(const tl_schedule* s, const tl_matrix* m, int64_t line, in
                               false,   TL_SOURCE_DENSE};
   map_matrices(s, &operand, m->dtype, TL_SLAB_ROWS, spec);
   spec->box[turned] = cols, spec->box[!turned] = TL_SLAB_ROWS;
-  spec->swizzle = turned ? TL_SLAB_ROWS * tl_dtype_size(m->dtype) : LINE_BYTES;
+  spec->swizzle = turned ? TL_SLAB_ROWS * tl_dtype_size(m->dtype) : TL_LINE_BYTES;
 }
 
 // Tiles end in slabs of one width, or if they are all split, their shares do.
@@ -70,7 +70,7 @@ static void map_result(tl_hopper_params* p, tl_tensor_map_spec maps[2]) {
   const tl_result_form form = last->which / 3;
   const bool turned = form == TL_RESULT_COLUMNS, gated = form == TL_RESULT_GATED;
   const int64_t line = turned ? m->col : m->row;
-  const int cols = LINE_BYTES / tl_dtype_size(m->dtype);
+  const int cols = TL_LINE_BYTES / tl_dtype_size(m->dtype);
   p->last_slab = ((s->share && !s->unsplit ? tl_min(s->share, s->tile_n) : s->tile_n) >> gated) % cols;
   map_slabs(s, m, line, s->n >> gated, cols, turned, &maps[0]);
   if (p->last_slab) map_slabs(s, m, line, s->n >> gated, p->last_slab, turned, &maps[1]);
@@ -100,8 +100,8 @@ static void describe_stage(tl_hopper_params* p, const tl_gemm_config* c) {
   const tl_stage stage = tl_stage_of(c, p->form, a->source == TL_SOURCE_DENSE ? gemm->schedule.m : c->tile_m);
   p->narrower = (tl_kernel_for(c)->cols - stage.width) / stage.width_step;
   describe_feed(p, a, stage.lines[0], &p->feeds[0]), describe_feed(p, &gemm->b, stage.lines[1], &p->feeds[1]);
-  p->b_at = stage.lines[0] * LINE_BYTES;
-  p->stage_bytes = (stage.lines[0] + stage.lines[1]) * LINE_BYTES;
+  p->b_at = stage.lines[0] * TL_LINE_BYTES;
+  p->stage_bytes = (stage.lines[0] + stage.lines[1]) * TL_LINE_BYTES;
 }
 
 // A block that starts beside the previous launch has time to prefetch more of the operand that streams from memory.
@@ -113,7 +113,7 @@ static void plan_start(tl_hopper_params* p, bool starts_early) {
   for (int i = 0; i < 2; i++) {
     tl_feed* feed = &p->feeds[i];
     feed->prefetched =
-        starts_early && users[i] <= users[!i] ? tl_ceil_div(PREFETCHED_BYTES, feed->lines * LINE_BYTES) : 1;
+        starts_early && users[i] <= users[!i] ? tl_ceil_div(PREFETCHED_BYTES, feed->lines * TL_LINE_BYTES) : 1;
     feed->pace = pace > SLOWEST_LOADER ? pace : 0, feed->read_once = users[i] == 1;
   }
 }

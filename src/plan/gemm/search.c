@@ -104,7 +104,7 @@ static bool is_worth_trying(const tl_gemm_traits* t, const tl_gemm_config* c, in
   const int64_t cols = c->swap_ab ? t->m : t->n, width = (int64_t)c->tile_n * c->cluster_n;
   const int grain = tl_width_grain(t);
   if (t->block || c->tile_n - grain < narrowest) return true;
-  if ((t->fp8 || t->quantizes) && (c->tile_n & (c->tile_n - 1)) == 0) return true;  // scales may call for those
+  if ((t->fp8 || t->quantizes) && (256 % c->tile_n == 0 || c->tile_n == 192)) return true;  // for the scales
   return tl_divide_up(cols, width) < tl_divide_up(cols, width - (int64_t)grain * c->cluster_n);
 }
 

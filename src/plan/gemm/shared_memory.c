@@ -2,7 +2,7 @@
 #include "abi/gemm/schedule.h"
 #include "plan/gemm/backends.h"
 
-enum { LINE_BYTES = 128, SHORT_K = 1536, ALIGNMENT = 1024, ROOM_FOR_ROWS = 2048 };
+enum { SHORT_K = 1536, ALIGNMENT = 1024, ROOM_FOR_ROWS = 2048 };
 
 static int slab_bytes(int slabs) { return TL_HOPPER_MATH_WARPS * slabs * TL_SLAB_BYTES; }
 
@@ -24,12 +24,12 @@ static void place_side_by_side(tl_hopper_params* p, int room) {
 }
 
 // For a block that has only one tile.
-static void place_in_turn(tl_hopper_params* p, int room) {
+static void place_in_turn(tl_hopper_params* p, const tl_hopper_kernel* kernel, int room) {
   const tl_schedule* s = &p->common.gemm.schedule;
   p->common.slabs = (int32_t)tl_most(p->common.slabs, 3);
   p->stages = stages_in(p, room - (p->common.gemm.chain.length > 1 ? ROOM_FOR_ROWS : 0));
   p->slabs_at = p->merges_in_cluster
-                    ? (int32_t)tl_round_up(tl_inbox_bytes(s->tile_m, s->tile_n, p->pingpong, s->splits), ALIGNMENT)
+                    ? (int32_t)tl_round_up(tl_inbox_bytes(kernel, s->tile_n, p->pingpong, s->splits), ALIGNMENT)
                     : 0;
   p->rows_at = (int32_t)tl_most((int64_t)p->stages * p->stage_bytes, p->slabs_at + slab_bytes(p->common.slabs));
 }
@@ -69,8 +69,8 @@ static void stage_rows(tl_hopper_params* p, const tl_hopper_kernel* kernel, int 
 // wgmma reads on past an operand that is smaller than what it multiplies, and must not leave shared memory.
 static int overrun_of(const tl_hopper_params* p, const tl_hopper_kernel* kernel) {
   const int past_a = p->common.gemm.schedule.tile_m - p->feeds[0].lines - p->feeds[1].lines;
-  const int width = kernel->cols - p->narrower * TL_WIDTH_STEP(kernel->rows / 64 * kernel->cols, p->form);
-  return (int)tl_most(tl_most(past_a, width - p->feeds[1].lines), 0) * LINE_BYTES;
+  const int width = kernel->cols - p->narrower * tl_width_step(kernel->rows / 64, kernel->cols, p->form);
+  return (int)tl_most(tl_most(past_a, width - p->feeds[1].lines), 0) * TL_LINE_BYTES;
 }
 
 void tl_divide_shared_memory(tl_hopper_params* p, const tl_hopper_kernel* kernel, const tl_launch* launch) {
@@ -79,7 +79,7 @@ void tl_divide_shared_memory(tl_hopper_params* p, const tl_hopper_kernel* kernel
   p->queue_depth = dynamic ? least_queue_depth(p->pingpong) : TL_HOPPER_MAX_QUEUE;
   p->reuses_stages = launch->grid == (int64_t)p->common.size * p->sharers;
   if (p->reuses_stages) {
-    place_in_turn(p, room - overrun);
+    place_in_turn(p, kernel, room - overrun);
   } else {
     place_side_by_side(p, room - (int)tl_most(overrun - slab_bytes(p->common.slabs), 0));
   }

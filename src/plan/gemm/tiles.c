@@ -30,16 +30,17 @@ const tl_hopper_kernel* tl_kernel_for(const tl_gemm_config* c) {
 tl_stage tl_stage_of(const tl_gemm_config* c, int form, int64_t rows) {
   const bool is_fp8 = form >= 4 * TL_MATH_FP8, a_mn_major = !is_fp8 && form & 2, b_mn_major = !is_fp8 && form & 1;
   const tl_hopper_kernel* kernel = tl_kernel_for(c);
-  const int step = TL_WIDTH_STEP(kernel->rows / 64 * kernel->cols, form);
+  const int step = tl_width_step(kernel->rows / 64, kernel->cols, form);
   const int a_lines = a_mn_major ? c->tile_m : (int)tl_least(c->tile_m, (tl_most(rows, 1) + 7) & -8);
   return (tl_stage){(int32_t)tl_least((c->tile_n + step - 1) & -step, kernel->cols),
                     step,
                     {a_lines, b_mn_major ? (c->tile_n + 63) & -64 : c->tile_n}};
 }
 
-int tl_inbox_bytes(int tile_m, int tile_n, bool pingpong, int splits) {
-  const int warps = TL_HOPPER_MATH_WARPS >> pingpong;
-  return (int)tl_divide_up(warps, splits) * (splits - 1) * (tile_m / warps * tile_n * (int)sizeof(float));
+// A warp reads as many columns as it has accumulators for, so that no branch holds its reads apart.
+int tl_inbox_bytes(const tl_hopper_kernel* kernel, int tile_n, bool pingpong, int splits) {
+  const int inboxes = (int)tl_divide_up(TL_HOPPER_MATH_WARPS >> pingpong, splits) * (splits - 1);
+  return ((inboxes - 1) * tile_n + kernel->cols) * kernel->rows / 4 * (int)sizeof(float);
 }
 
 // Parts that merge through global memory wait for each other, so they must all be in the last wave. A share is a
@@ -52,7 +53,7 @@ tl_split tl_settle_split(const tl_gemm_config* c, const tl_splitting* facts) {
   const int share = (int)tl_divide_up(c->tile_n, 16L * splits) * 16;
   const bool fits = c->cluster_m * c->cluster_n * splits <= TL_MOST_CLUSTERED &&
                     c->tile_m * c->tile_n <= MOST_MERGED_IN_CLUSTER &&
-                    tl_inbox_bytes(c->tile_m, c->tile_n, c->pingpong, splits) <= MOST_INBOX_BYTES;
+                    tl_inbox_bytes(tl_kernel_for(c), c->tile_n, c->pingpong, splits) <= MOST_INBOX_BYTES;
   if (c->merge == TL_MERGE_CLUSTER && fits) return (tl_split){TL_MERGE_CLUSTER, splits, 0, 0};
 
   const int64_t last_wave = facts->cells % tl_most(facts->slots, 1), unsplit = facts->cells - last_wave;

@@ -62,6 +62,6 @@ typedef struct {
 } tl_split;
 
 // The shared memory in which a part receives the others' sums, under TL_MERGE_CLUSTER.
-int tl_inbox_bytes(int tile_m, int tile_n, bool pingpong, int splits);
+int tl_inbox_bytes(const tl_hopper_kernel* kernel, int tile_n, bool pingpong, int splits);
 
 tl_split tl_settle_split(const tl_gemm_config* c, const tl_splitting* facts);

@@ -138,7 +138,7 @@ TL_DEVICE void turning_loop(const tl_hopper_params& p, Acc& acc, StageReader& fr
 // FP8's mixes, which cost the build time, only one kernel has all.
 template <class Acc>
 TL_DEVICE constexpr bool has_loop(int math, int orders, int width) {
-  if (math == TL_MATH_FP8_STEADY) return orders == 0 && Acc::kCols == 2 * kPassCols;
+  if (math == TL_MATH_FP8_STEADY) return orders == 0 && Acc::kCols == 256;
   if (math == TL_MATH_FP8_FAST) return orders == 0 && Acc::kStrips * Acc::kCols <= 256;
   if (math == TL_MATH_FP8_BY_COLUMNS) return Acc::kStrips == 1 && Acc::kCols == 128;
   if (math == TL_MATH_FP8 && Acc::kCols == 64) return orders == 0 && width < 64;
@@ -154,12 +154,12 @@ TL_DEVICE void multiply(const tl_hopper_params& p, Acc& acc, const tl_tile& tile
                         int first_row, Turn<2> turn) {
   StageReader from(p, place, first_row);
   // They are applied after the choice of loop, or ptxas copies the accumulators.
-  using FinalScales = StageScales<Acc::kStrips, Acc::kCols>;
+  using FinalScales = StageScales<Acc::kStrips, Acc::kCols, Acc::kCols == 256 ? 64 : Acc::kCols>;
   timeline_span("wait for its turn");
   turn.take();
   jump_to_constant<0, 4 * TL_MATH_FP8_STEADY + 1>(p.form, [&](auto form) {
     constexpr int kForm = decltype(form)::value, kMath = kForm / 4, kOrders = kForm % 4;
-    constexpr int kStep = TL_WIDTH_STEP(Acc::kStrips * Acc::kCols, kForm);
+    constexpr int kStep = tl_width_step(Acc::kStrips, Acc::kCols, kForm);
     jump_to_constant<0, (Acc::kCols - Narrowest) / kStep + 1>(p.narrower, [&](auto narrower) {
       constexpr int kWidth = Acc::kCols - narrower.value * kStep;
       if constexpr (!has_loop<Acc>(kMath, kOrders, kWidth) || !selected(TL_FORMS, kForm) ||
@@ -168,7 +168,7 @@ TL_DEVICE void multiply(const tl_hopper_params& p, Acc& acc, const tl_tile& tile
       } else if constexpr (kMath >= TL_MATH_FP8_FAST) {
         FinalScales{p, tile, first_row, 1};  // only to bring them into L1
         if constexpr (kMath == TL_MATH_FP8_FAST) main_loop<kWidth, TL_E4M3, 0>(p, acc, from, stages, turn);
-        if constexpr (kMath == TL_MATH_FP8_STEADY) adding_loop(p, acc, from, stages, turn);
+        if constexpr (kMath == TL_MATH_FP8_STEADY) adding_loop<kWidth>(p, acc, from, stages, turn);
       } else if constexpr (kMath >= TL_MATH_FP8) {
         scaling_loop<kWidth, kOrders, kMath == TL_MATH_FP8_BY_COLUMNS>(p, acc, from, tile, stages, first_row, turn);
       } else if constexpr (kMath == TL_MATH_F32) {

@@ -7,38 +7,10 @@
 #include "kernels/gemm/placement.cuh"
 #include "kernels/ptx/tma.cuh"
 
-TL_DEVICE constexpr bool clamps(int form) { return form == TL_RESULT_CAPPED || form == TL_RESULT_CLAMPED; }
-
 template <class Acc>
 TL_DEVICE constexpr bool has_sender(int dtype, int form) {
-  const bool plain = form == TL_RESULT_ROWS || form == TL_RESULT_COLUMNS;
-  const bool has_step = clamps(form) ? selected(TL_STEP_KINDS, TL_STEP_CLAMP) : kHasGates;
-  return selected(TL_DTYPES, dtype) && (dtype == TL_F32 ? plain && Acc::kHasRoom : plain || has_step);
-}
-
-// Rounding keeps order, so a clamp gives the same bits after it as before, and then takes two values at a time.
-template <int Dtype, int Form>
-TL_DEVICE void write_slab_clamped(uint32_t slab, const float* x, uint32_t lane, uint32_t low, uint32_t high) {
-  const auto held = [=](uint32_t pair) {
-    return Form == TL_RESULT_CAPPED ? cap_pair<Dtype>(pair, high) : clamp_pair<Dtype>(pair, low, high);
-  };
-#pragma unroll
-  for (int i = 0; i < 4; i++) {
-    const uint4 v = pack_fragments<Dtype>(x + 8 * i);
-    store_matrices(matrix_row(slab, lane, i), {held(v.x), held(v.y), held(v.z), held(v.w)});
-  }
-}
-
-// The 64 columns of 16 bits or 32 of f32 from `x` on.
-template <int Dtype, int Form>
-TL_DEVICE void fill_slab(uint32_t slab, const float* x, uint32_t lane, const tl_ending& e) {
-  if constexpr (Form == TL_RESULT_COLUMNS) {
-    write_slab_turned<Dtype>(slab, x, lane);
-  } else if constexpr (clamps(Form)) {
-    write_slab_clamped<Dtype, Form>(slab, x, lane, pack<Dtype>(e.low, e.low), pack<Dtype>(e.high, e.high));
-  } else {
-    write_slab<Dtype>(slab, x, lane);
-  }
+  const bool plain = form != TL_RESULT_GATED;
+  return selected(TL_DTYPES, dtype) && (dtype == TL_F32 ? plain && Acc::kHasRoom : plain || kHasGates);
 }
 
 // Where a warp's patch goes. All of it is in uniform registers, from which TMA takes it.
@@ -102,7 +74,8 @@ TL_DEVICE void send_slabs(const tl_ending& e, Acc& acc, const Outlet& outlet) {
       if (before > 1 && e.slabs == 2) tma_store_wait<1>();
       if (before > 2) tma_store_wait<2>();
       __syncwarp();
-      fill_slab<Dtype, Form>(slab, &acc.x[strip][col / 2], lane, e);
+      if constexpr (Form == TL_RESULT_COLUMNS) write_slab_turned<Dtype>(slab, &acc.x[strip][col / 2], lane);
+      if constexpr (Form != TL_RESULT_COLUMNS) write_slab<Dtype>(slab, &acc.x[strip][col / 2], lane);
       outlet.send<1>(slab, 64 * strip, col, Form == TL_RESULT_COLUMNS);
       slab = slab == last ? outlet.slabs : slab + TL_SLAB_BYTES;
     }

@@ -70,6 +70,17 @@ TL_DEVICE void activate_front(Front& front, const tl_ending& e) {
   }
 }
 
+// Rounding keeps order, so a clamp gives the same bits after it as before, and then takes two values at a time.
+TL_DEVICE void write_slab_clamped(uint32_t slab, const float* x, uint32_t lane, const tl_ending& e) {
+  const uint32_t low = pack<TL_BF16>(e.low, e.low), high = pack<TL_BF16>(e.high, e.high);
+  const auto held = [=](uint32_t pair) { return clamp_pair<TL_BF16>(pair, low, high); };
+#pragma unroll
+  for (int i = 0; i < 4; i++) {
+    const uint4 v = pack_fragments<TL_BF16>(x + 8 * i);
+    store_matrices(matrix_row(slab, lane, i), {held(v.x), held(v.y), held(v.z), held(v.w)});
+  }
+}
+
 // Each strip's 64 columns go to a slab of its own. A gate's 32 fill the left or the right half.
 template <int Kind, bool Turned, class Acc>
 TL_DEVICE void write_fronts(const tl_ending& e, Acc& acc, uint32_t slabs, int col, uint32_t factors) {
@@ -93,7 +104,7 @@ TL_DEVICE void write_fronts(const tl_ending& e, Acc& acc, uint32_t slabs, int co
     if (e.has_factors) {
       combine_columns<64>(acc, factors + col * sizeof(float), [&](float x, float v) { return fmaf(x, v, e.addend); });
     }
-    each_strip([&](auto& front, uint32_t slab) { fill_slab<TL_BF16, TL_RESULT_CLAMPED>(slab, front.x[0], lane, e); });
+    each_strip([&](auto& front, uint32_t slab) { write_slab_clamped(slab, front.x[0], lane, e); });
   }
 }
 
