@@ -7,7 +7,8 @@ local SHARED_ERROR = 0.2 -- how much of it counts
 local NEAR = 0.08 -- a config that is this much slower than the best counts half
 local CHOICE, BLUR = 1, 0.015 -- how much a bad choice counts, and over what difference it is blurred
 local OUTLIER = 0.04 -- errors beyond this count in proportion, not squared
-local NUDGE, LONGEST_STEP, STIFFNESS = 1e-3, 0.5, 3e-4 -- the last holds a weight that the timings say nothing of
+local NUDGE, LONGEST_STEP, STIFFNESS = 1e-3, 0.5, 3e-4
+local PRIOR = 0.03 -- the error that a weight costs for each factor of e that it strays from the earlier fit
 
 local fit = {}
 
@@ -156,9 +157,14 @@ end
 ---@param rounds integer
 ---@return Weights
 function fit.improve(all, values, rounds)
+  local earlier = values
   for _ = 1, rounds do
     local shares = shares_under(all, values)
-    values = descend(function(tried) return errors_under(all, shares, tried) end, values)
+    values = descend(function(tried)
+      local errors = errors_under(all, shares, tried)
+      for i, x in ipairs(tried) do errors[#errors + 1] = PRIOR * math.log(x / earlier[i]) end
+      return errors
+    end, values)
   end
   return values
 end

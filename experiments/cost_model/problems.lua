@@ -8,7 +8,7 @@ local T = require "tilua"
 ---@field k integer
 ---@field count? integer of batches or groups
 ---@field chain? string a key of CHAINS
----@field math? "f32"|"tf32"|"portable" by default bf16, on the best backend
+---@field math? "f32"|"tf32"|"portable"|"fp8"|"fp8 in blocks" by default bf16, on the best backend
 ---@field block? integer
 ---@field density? number
 
@@ -55,6 +55,10 @@ local KINDS = {
     o.m_offsets = offsets(p.m, p.count)
     return make { p.m, p.k }, make { p.count, p.n, p.k }:t()
   end,
+  gathered = function(p, make, o)
+    o.m_offsets, o.gather = offsets(p.m, p.count), T.randint({ p.m }, 0, math.ceil(p.m / 8))
+    return make { math.ceil(p.m / 8), p.k }, make { p.count, p.n, p.k }:t()
+  end,
   k_groups = function(p, make, o)
     o.k_offsets = offsets(p.k, p.count)
     return make { p.k, p.m }:t(), make { p.k, p.n }
@@ -69,14 +73,19 @@ local KINDS = {
   end,
 }
 
+local DTYPES = { f32 = "f32", tf32 = "f32", fp8 = "e4m3", ["fp8 in blocks"] = "e4m3" }
+
 ---@param p Problem
 ---@param make Make
 ---@return function that calls the product
 function problems.product(p, make)
-  local dtype = (p.math == "f32" or p.math == "tf32") and "f32" or nil
   local o = { precision = p.math == "tf32" and "tf32" or nil, backend = p.math == "portable" and "portable" or nil,
     epilogue = p.chain and CHAINS[p.chain](p, make) }
-  local a, b = KINDS[p.kind](p, function(shape) return make(shape, dtype) end, o)
+  local a, b = KINDS[p.kind](p, function(shape) return make(shape, DTYPES[p.math]) end, o)
+  if p.math == "fp8 in blocks" then
+    local stages = math.ceil(p.k / 128)
+    o.a_scale, o.b_scale = make({ p.m, stages }, "f32"), make({ stages, math.ceil(p.n / 128) }, "f32")
+  end
   return function() return b and T.gemm(a, b, o) or T.gemm_symmetric(a) end
 end
 
@@ -108,8 +117,18 @@ local function layer()
   return { kind = "forward", m = tokens(), n = width(), k = width(), chain = pick(chains) or nil }
 end
 
+---About one wave of small tiles, where the choice matters most.
+---@return Problem
+local function small_layer()
+  local grain = pick { 64, 128, 256, 512 }
+  return { kind = "forward", m = size(256, 2048, grain), n = size(512, 4096, grain), k = size(512, 8192, grain) }
+end
+
 ---@type (fun(): Problem)[]
 local RARE = {
+  function()
+    return { kind = "forward", m = size(2048, 16384, 512), n = width(), k = size(512, 4096, 256), chain = "dact" }
+  end,
   function() return { kind = "forward", m = size(64, 1024, 64), n = size(64, 1024, 64), k = size(256, 65536, 256) } end,
   function()
     return { kind = "batch", count = size(8, 2048, 8), m = size(16, 1024, 16), n = size(64, 1024, 64),
@@ -121,8 +140,9 @@ local RARE = {
   end,
   function()
     local grouped = { count = size(4, 64, 4), n = size(512, 4096, 256) }
-    grouped.kind, grouped.m, grouped.k = "m_groups", size(256, 32768, 64), size(512, 4096, 256)
-    if math.random(3) == 1 then grouped.kind, grouped.m, grouped.k = "k_groups", grouped.k, grouped.m end
+    grouped.m, grouped.k = size(256, 32768, 64), size(512, 4096, 256)
+    grouped.kind = pick { "m_groups", "gathered", "k_groups" }
+    if grouped.kind == "k_groups" then grouped.m, grouped.k = grouped.k, grouped.m end
     return grouped
   end,
   function()
@@ -132,14 +152,18 @@ local RARE = {
   function()
     return { kind = "forward", m = tokens(), n = width(), k = width(), math = pick { "f32", "tf32", "portable" } }
   end,
+  function()
+    return { kind = "forward", m = tokens(), n = width(), k = width(), math = pick { "fp8", "fp8 in blocks" } }
+  end,
 }
 
 ---@return Problem
 local function any()
   local share = math.random()
-  if share < 0.62 then return layer() end
-  if share < 0.69 then return { kind = "dx", m = size(512, 8192, 512), n = width(), k = width() } end
-  if share < 0.76 then return { kind = "dw", m = width(), n = width(), k = size(512, 8192, 512) } end
+  if share < 0.4 then return layer() end
+  if share < 0.6 then return small_layer() end
+  if share < 0.65 then return { kind = "dx", m = size(512, 8192, 512), n = width(), k = width() } end
+  if share < 0.72 then return { kind = "dw", m = width(), n = width(), k = size(512, 8192, 512) } end
   return pick(RARE)()
 end
 
@@ -151,9 +175,10 @@ function problems.draw(count, seed)
   math.randomseed(seed)
   while #list < count do
     local p = any()
-    local flops = 2 * p.m * p.n * p.k * (p.kind == "batch" and p.count or p.math and 4 or p.density or 1)
+    local effort = DTYPES[p.math] == "e4m3" and 0.5 or p.math and 4 or p.density or 1
+    local flops = 2 * p.m * p.n * p.k * (p.kind == "batch" and p.count or effort)
     local elements = (p.m * p.k + p.n * p.k + p.m * p.n) * (p.count or 1)
-    local fits = elements <= MOST_ELEMENTS * (p.kind:find "groups" and 16 or 1)
+    local fits = elements <= MOST_ELEMENTS * (p.count and p.kind ~= "batch" and 16 or 1)
     if flops <= MOST_FLOPS and fits then list[#list + 1] = p end
   end
   return list

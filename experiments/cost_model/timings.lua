@@ -12,7 +12,7 @@ local stopwatch = require "tilua.modes.bench.stopwatch"
 
 local C = native.C
 
-local FAVOURED, OTHERS, NEIGHBOURS = 26, 14, 16 -- configs of each product
+local FAVOURED, OTHERS, NEIGHBOURS = 22, 10, 24 -- configs of each product
 local SAMPLE_US, REST_SECONDS = 400, 0.002
 
 local timings = {}
@@ -26,8 +26,8 @@ local function call_of(fn)
   return caught
 end
 
----The model's favourites, some that it ranks lower, and the favourites' neighbours in width and in split. It does not
----choose the swizzle and the scheduler, so those are left open.
+---The model's favourites, some that it ranks lower, and the favourites' neighbours in width, split and cluster. It does
+---not choose the swizzle and the scheduler, so those are left open.
 ---@param call EngineCall
 ---@param backend string
 ---@return table[]
@@ -45,8 +45,12 @@ local function configs_to_try(call, backend)
   end
   for _ = 1, OTHERS do add(listed[math.ceil(#listed * (0.2 + 0.6 * math.random() ^ 2))]) end
   for i = 1, NEIGHBOURS do
-    local like, step = configs[math.random(math.min(#configs, 10))], 2 * math.random(0, 1) - 1
-    add(like, i % 4 == 0 and { split_k = like.split_k + step } or { tile_n = like.tile_n + step * 8 * math.random(4) })
+    local like, step = configs[math.random(math.min(#configs, FAVOURED))], 2 * math.random(0, 1) - 1
+    local tile_n, wide = like.tile_n + step * 8 * math.random(4), math.random(2)
+    local changes = { { tile_n = tile_n }, { split_k = like.split_k + step }, { cluster_m = 1, cluster_n = 1 },
+      { tile_n = 64 * math.ceil(tile_n / 64 - 0.5), cluster_m = 1, cluster_n = 1 },
+      { cluster_m = wide, cluster_n = 3 - wide } }
+    add(like, changes[i % #changes + 1])
   end
   return configs
 end

@@ -6,9 +6,7 @@
 #include "plan/gemm/fp8.h"
 
 static const double LINE_KIB = 128. / 1024;
-
-// Cycles that an FP8 loop leaves between a warpgroup's wgmmas to scale their sums: for each pass, and for each column.
-static const double SCALING_WAIT = 130, SCALING_A_COLUMN = 0.8;
+static const double DACT_BYTES = 10;  // that a gate's gradient moves for each result
 
 // A config on a product.
 typedef struct {
@@ -20,8 +18,9 @@ typedef struct {
   double strips, own_strips;           // of 64 rows, that are multiplied: by the block, and by one warpgroup
   double math_cycles, operand_cycles;  // a stage's, for each strip
   double loaded_kib, asked_kib;        // a stage's: what a block receives, and what it asks of L2
+  double first_reads;                  // the share of all loads that are of a line's first use
   double boxes, ring;                  // of a stage's busier loader; the stages that shared memory holds
-  double scaling_cycles;               // a stage's
+  double passes, scaling_cycles;       // of an FP8 stage
   double copying;                      // the time of the launches that prepare the operands
 } model;
 
@@ -36,7 +35,8 @@ static double blend(double a, double b, double share) {
 }
 
 // Requests for one line from neighbouring blocks are merged. This is the share that reaches L2, of A's and of B's, as
-// the clusters of one wave stand in a rectangle that is about square. Tiles that overhang fall out of step.
+// the clusters of one wave stand in a rectangle that is about square. Tiles that overhang fall out of step. A lone
+// wave without clusters merges more if it is a few long rows than the other way round.
 static void merge_requests(const model* m, int splits, double shares[2]) {
   const tl_gemm_traits* t = m->t;
   const tl_gemm_config* c = m->c;
@@ -47,11 +47,12 @@ static void merge_requests(const model* m, int splits, double shares[2]) {
   const double wave = t->block ? 1 : greater(lesser((double)tl_slots_for(t, c) / splits, rows * cols), 1);
   const double down = lesser(greater(greater(sqrt(wave * width / height), wave / cols), 1), lesser(rows, wave));
   const double covered = rows * groups * height * cols * width / greater((double)t->m * t->n, 1);
+  const bool is_flat = m->sharers == 1 && splits == 1 && wave == rows * cols && rows > 2 && rows <= lesser(cols, 8);
   for (int i = 0; i < 2; i++) {
     const double others = (i ? down : wave / down) - 1;
     const double merged = (i ? c->cluster_m : c->cluster_n) > 1 ? m->w->merged_multicasts : m->w->merged;
     const double least = m->w->least_share, share = least + (1 - least) / (1 + merged * others);
-    shares[i] = share * (1 + m->w->overhang * lesser(covered - 1, 0.1));
+    shares[i] = share * (is_flat ? m->w->flat : 1) * (1 + m->w->overhang * lesser(covered - 1, 0.1));
   }
 }
 
@@ -78,8 +79,10 @@ static void describe_stage(model* m, int splits) {
   const int form = t->fp8 ? tl_fp8_form_of(t, c) : tl_form_of(math, a_mn, b_mn);
   const tl_stage stage = tl_stage_of(c, form, (int64_t)m->rows);
   if (t->fp8 && form / 4 != TL_MATH_FP8_FAST) {
-    const double passes = stage.width > 128 ? 2 : 1, each = form / 4 == TL_MATH_FP8_BY_COLUMNS ? 4 : 1;
-    m->scaling_cycles = passes * SCALING_WAIT + each * stage.width * SCALING_A_COLUMN;
+    const double each = form / 4 == TL_MATH_FP8_BY_COLUMNS ? 4 : 1;
+    if (each > 1) m->copying += m->w->lining_up;
+    m->passes = stage.width == 256 ? 2 : 1;
+    m->scaling_cycles = m->passes * m->w->scaling_wait + each * stage.width * m->w->scaling_a_column;
   }
   const double slots = tl_slots_a_stage(math), wgmmas = 4 * (math == TL_MATH_F32 ? 6 * m->w->planes : slots);
   const double straddling = m->w->straddling, along_k = t->k % TL_STAGE_K ? straddling : 1;
@@ -95,6 +98,8 @@ static void describe_stage(model* m, int splits) {
   m->math_cycles = wgmmas * stage.width / 2, m->operand_cycles = wgmmas * (64 + stage.width) / 4;
   m->loaded_kib = slots * (stage.lines[0] + stage.lines[1]) * LINE_KIB;
   m->asked_kib = slots * (a_asked + b_asked) * LINE_KIB * (t->block ? m->w->scatter : 1);
+  const double tiles = greater((double)t->m * t->n / c->tile_m / c->tile_n, 1);
+  m->first_reads = t->block ? 0 : lesser(((double)t->m + t->n) / (c->tile_m + c->tile_n) / tiles, 1);
   m->boxes = greater(a_mn ? stage.lines[0] / 64. / c->cluster_n : 1, b_mn ? stage.lines[1] / 64. / c->cluster_m : 1);
   const int room = (c->light && tl_can_be_light(c) ? TL_HOPPER_LIGHT_BYTES : TL_HOPPER_SHARED_BYTES) / 1024 - 17;
   m->ring = greater(floor(lesser(room * slots / m->loaded_kib, TL_HOPPER_MAX_STAGES)) / slots, 1.5);
@@ -118,9 +123,9 @@ static double stage_math(const model* m) {
   const double strip = w->cycle * blend(m->math_cycles, m->operand_cycles * w->operand_cycles, w->operand_blend);
   const double own =
       m->scaling_cycles ? strip + w->cycle * m->scaling_cycles : w->issue + w->own_cycles * m->own_strips * strip;
-  const double time = blend(m->strips * strip, own, w->issue_blend);
-  return time *
-         (1 + w->cluster_toll * (m->sharers - 1) + (m->c->cluster_m > 1 && m->c->cluster_n > 1) * w->square_toll) *
+  const double time = blend(m->strips * (strip + m->passes * w->between_passes), own, w->issue_blend);
+  const double toll = m->t->gather ? w->gathering_toll : w->cluster_toll;
+  return time * (1 + toll * (m->sharers - 1) + (m->c->cluster_m > 1 && m->c->cluster_n > 1) * w->square_toll) *
          (m->c->light && tl_can_be_light(m->c) ? w->light_math : 1);
 }
 
@@ -128,7 +133,8 @@ static double stage_math(const model* m) {
 static double stage_loads(const model* m, double blocks) {
   const tl_cost_weights* w = m->w;
   const bool copied = m->t->gather || (m->t->shape == TL_SHAPE_SPARSE_A && m->t->block < TL_STAGE_K);
-  const double moving = blend(m->loaded_kib * w->into_block, m->asked_kib * blocks * w->out_of_l2, w->feed_blend);
+  const double from_l2 = m->asked_kib * blocks * w->out_of_l2 * (1 + w->missed * sqrt(m->first_reads));
+  const double moving = blend(m->loaded_kib * w->into_block, from_l2, w->feed_blend);
   const double waiting = (w->latency + w->multicast_latency * sqrt(m->sharers - 1)) / (m->ring - 1);
   const bool sits_out = !m->c->pingpong && m->strips == m->own_strips;
   const double asking = w->ask + w->box * m->boxes + sits_out * w->sitting_out;
@@ -144,7 +150,8 @@ static double chain_time(const model* m, double cols) {
   const tl_cost_weights* w = m->w;
   const double strips = lesser(m->own_strips, ceil(m->rows / 64)), slabs = ceil(cols / 64);
   const bool crowded = m->t->dact && m->own_strips * m->c->tile_n > 256;
-  const double value = w->value * (crowded ? w->crowded_dact : 1);
+  const double value =
+      w->value * (crowded ? w->crowded_dact : 1) * (1 + w->cut_dact * (m->t->dact && slabs * 64 > cols));
   const double strip = slabs * w->slab + cols / 64 * m->t->chain_cycles * value + (slabs * 64 > cols) * w->cut_slab;
   const double lookup = m->t->shape == TL_SHAPE_SAMPLED ? w->lookup + w->lookup_blocks * cols / m->t->block : 0;
   const double steps =
@@ -160,9 +167,10 @@ static double wave_time(const model* m, double clusters, double stages, bool las
   const double crowding =
       m->t->backend == TL_PORTABLE ? w->portable + w->portable_pairs * clusters / m->t->clusters[1] : 1;
   const double loop = stages * stage_math(m) * crowding, chain = last ? 0 : chain_time(m, m->cols);
+  const double dact_kib = m->t->dact * DACT_BYTES * clusters * m->sharers * m->rows * m->cols / 1024;
   const double math = last             ? loop
                       : m->c->pingpong ? greater(loop + w->between_turns, (loop + chain * w->overlapped_chain) / 2)
-                                       : loop + chain + w->between_tiles;
+                                       : loop + greater(chain, dact_kib * w->read) + w->between_tiles;
   return blend(math, stages * stage_loads(m, clusters * m->sharers), w->tile_blend);
 }
 
@@ -213,7 +221,9 @@ static double end_time(const model* m, const tl_split* split, double blocks) {
   const double sums_kib = ceil(m->rows / 16) * 16 * m->c->tile_n * sizeof(float) / 1024,
                *w = m->w->merges[split->merge];
   const double chain = chain_time(m, split->share ? lesser(split->share, m->cols) : m->cols);
-  const double merging = split->splits > 1 ? w[0] + w[1] * split->splits + (w[2] + w[3] * blocks) * sums_kib : 0;
+  const double of_a_warp = m->w->warp_merge * m->own_strips * m->c->tile_n / 64;
+  const double merging =
+      split->splits > 1 ? w[0] + w[1] * split->splits + (w[2] + w[3] * blocks) * sums_kib + of_a_warp : 0;
   const bool quantizes_apart = m->t->quantizes && !tl_quantizes_in_kernel(m->t, m->c, split->splits);
   const double result_kib = (double)m->t->m * (m->t->n >> m->t->gates) * sizeof(float) / 1024;
   return (quantizes_apart ? m->w->start + result_kib * m->w->copy : 0) + merging + has_steps(m) * m->w->steps + chain +

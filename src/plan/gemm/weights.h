@@ -12,13 +12,15 @@ typedef struct {
   double issue, own_cycles, issue_blend;  // a warpgroup's least time for a stage, and a factor on its own wgmmas
   double planes, light_math;              // factors
   double portable, portable_pairs;        // factors: always, and more where multiprocessors hold two blocks
+  double scaling_wait, scaling_a_column;  // cycles between a warpgroup's FP8 wgmmas: for each pass, and for each column
+  double between_passes;                  // that the other warpgroup does not fill
   // The loads of one stage
   double ask, box, sitting_out;  // the loader's time for a stage and for a box, and more if a warpgroup has no rows
   double into_block, out_of_l2;  // for each KiB
-  double latency, multicast_latency;  // of a lap of the ring
-  double feed_blend;
-  double merged, merged_multicasts, least_share, overhang;  // see merge_requests
-  double portable_edge;                                     // where that kernel's tiles are not whole
+  double latency, multicast_latency;                              // of a lap of the ring
+  double feed_blend, missed;                                      // the second where L2 has to go to memory
+  double merged, merged_multicasts, least_share, overhang, flat;  // see merge_requests
+  double portable_edge;                                           // where that kernel's tiles are not whole
   double straddling, cut_panel;  // factors where boxes cut across lines of L2, and across its sectors
   double scatter, gather;        // factors where they follow a layout, and where they are copied without TMA
   // A tile
@@ -28,8 +30,9 @@ typedef struct {
   double turned_matrix;        // more with swap_ab, for each 64 × 64 of a matrix that a step reads
   double shared_chain, overlapped_chain, turned_chain;  // factors: beside another chain, beside wgmmas, with swap_ab
   double crowded_dact;                                  // a factor where the accumulators leave it no spare registers
+  double cut_dact;                                      // more for dact there
   double cut_slab;                                      // where a tile ends within a slab
-  double between_tiles, between_turns, cluster_toll, square_toll;
+  double between_tiles, between_turns, cluster_toll, gathering_toll, square_toll;
   double lookup, lookup_blocks;  // a sparse result's, for each tile, and for each block along 128 columns
   double tile_blend, ragged_waves;
   // The card
@@ -38,8 +41,10 @@ typedef struct {
   double few_readers;  // how much slower it is where multiprocessors idle
   // A launch
   double copy, light_crowding;  // for each KiB of an operand that is prepared; where light blocks fill the card
+  double lining_up;             // the scales of FP8's columns
   double start, light_start, half_start;  // as a rule, with light blocks, and on at most half of the card
   double start_registers, start_cluster, start_wide_cluster, start_widest_cluster, start_blocks, first_stage, drain;
+  double warp_merge;    // for each 64 × 64 of a warpgroup's sums
   double merges[3][4];  // by tl_merge: fixed; for each part; for each KiB of a tile; for each KiB of all
 } tl_cost_weights;
 
