@@ -56,7 +56,7 @@ test("every function in every kernel", function()
   for _, name in ipairs { "relu_sq", "gelu_tanh", "gelu_erf", "silu", "sigmoid", "tanh", "exp", "glu", "swiglu",
     "swiglu_oai", "reglu", "geglu" } do
     for _, tile in ipairs(TILES) do
-      for _, width in ipairs(test.small and { tile[4] } or { tile[3], 128, tile[4] }) do
+      for _, width in ipairs(test.small and { tile[4] } or { math.max(tile[3] + 8, 48), 128, tile[4] }) do
         local config = { tile_m = tile[1], pingpong = tile[2], tile_n = width, swap_ab = false, split_k = 1 }
         check(a, b, config, T.chain():act(name):keep "f32")
       end
