@@ -97,9 +97,9 @@ $(BUILD)/obj/%.o: src/%.c $(BUILD)/flags
 	@$(CC) $(HOST_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 # -E exports the tl_ functions, which is how the FFI finds them.
-$(TILUA): $(HOST_OBJECTS) $(LIBRARY_OBJECTS)
+$(TILUA): $(HOST_OBJECTS) $(LIBRARY_OBJECTS) build/deps.mk
 	@echo "LINK  $@$(if $(NVCC),, (no nvcc, so no kernels: it will run on the CPU only))"
-	@$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-E -o $@ $^ $(DEPS_LIBS) $(SYSTEM_LIBS)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-E -o $@ $(filter %.o,$^) $(DEPS_LIBS) $(SYSTEM_LIBS)
 
 $(LIBRARY).a: $(LIBRARY_OBJECTS)
 	@mkdir -p $(@D)

@@ -11,7 +11,7 @@ arch=$(uname -m)-linux-gnu
 conda=${CONDA_PREFIX:-}
 chosen=
 if [ -n "$conda" ] && [ -e "$conda/include/luajit-2.1/luajit.h" ]; then chosen=$conda; fi
-prefixes="$chosen /usr/local /usr $dir/usr $dir $conda"
+prefixes="$chosen /usr/local $dir/usr /usr $dir $conda"
 
 # Prints the first of these paths that exists under a prefix.
 locate() {
@@ -48,8 +48,17 @@ want() {
   if is_chosen "${1%:*}"; then return; fi
   for pair in "$@"; do library "lib${pair%:*}.a" >/dev/null || missing="$missing ${pair#*:}"; done
 }
-want luajit-5.1:libluajit-5.1-dev
-is_chosen luajit-5.1 || library libluajit-5.1.so.2 >/dev/null || missing="$missing libluajit-5.1-2"
+
+# Debian 12's LuaJIT now and then compiles `next` and `pairs` to code that crashes (LuaJIT's issue 829). Its package of
+# OpenResty's fork is later, and is taken even where the other is installed.
+luajit_package=libluajit-5.1
+if [ -z "$chosen" ] && grep -qs '^12\.' /etc/debian_version; then
+  luajit_package=libluajit2-5.1
+  locate share/doc/$luajit_package-dev >/dev/null || missing=" $luajit_package-dev $luajit_package-2"
+else
+  want luajit-5.1:$luajit_package-dev
+  is_chosen luajit-5.1 || library libluajit-5.1.so.2 >/dev/null || missing="$missing $luajit_package-2"
+fi
 want edit:libedit-dev $edit_needs
 want archive:libarchive-dev $archive_needs
 module argparse.lua >/dev/null || missing="$missing lua-argparse"
@@ -110,7 +119,7 @@ license() {
 }
 license lua-argparse lua-argparse
 license lua-dkjson lua-dkjson
-case $luajit in *.a) license luajit libluajit-5.1-dev ;; esac
+case $luajit in *.a) license luajit $luajit_package-dev ;; esac
 case $edit in *libedit.a*) license libedit libedit-dev ;; esac
 case $edit in *libtinfo.a*) license ncurses libtinfo6 ;; esac
 case $edit in *libbsd.a*) license libbsd libbsd-dev ;; esac

@@ -2,7 +2,6 @@
 local errors = require "tilua.base.errors"
 local ffi = require "ffi"
 local native = require "tilua.base.native"
-local successor = require "tilua.base.successor"
 
 local options = {}
 
@@ -42,7 +41,7 @@ function options.reader(op, known)
     if type(given) ~= "table" or errors.describe(given) ~= "a table" then
       errors.raise("%s: expected a table of options, got %s", op, errors.describe(given))
     end
-    for name in successor, given do
+    for name in pairs(given) do
       if not allowed[name] then
         errors.raise("%s: unknown option %s; did you mean %q? The options are %s", op, errors.describe(name),
           options.nearest(name, known), table.concat(known, ", "))

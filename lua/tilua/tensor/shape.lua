@@ -2,7 +2,6 @@
 local ffi = require "ffi"
 local errors = require "tilua.base.errors"
 local options = require "tilua.base.options"
-local successor = require "tilua.base.successor"
 
 local shape = {}
 
@@ -48,7 +47,7 @@ end
 function shape.list_length(value)
   if type(value) ~= "table" then return nil end
   local length = 0
-  for _ in successor, value do length = length + 1 end
+  for _ in pairs(value) do length = length + 1 end
   for i = 1, length do
     if rawget(value, i) == nil then return nil end
   end
