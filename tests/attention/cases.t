@@ -181,6 +181,20 @@ each("a row's bits are the same in any batch, and from a cache, with batch_invar
   end
 end)
 
+-- A block's next rows then arrive as soon as it lets go of the last.
+each("tasks of one step give the same bits every time", function(backend)
+  if backend == "reference" then test.skip "it is about our kernels" end
+  for _, width in ipairs { 64, 96, 128 } do
+    local q, k = T.randn { 2, 16, test.small and 128 or 4096, width }, T.randn { 2, 2, 2, width }
+    local out, lse = T.attention(q, k, k)
+    local dq = T.attention_backward(q, q, k, k, out, lse)
+    for _ = 1, test.small and 1 or 100 do
+      test.equal((T.attention(q, k, k) - out):abs():max(), 0)
+      test.equal((T.attention_backward(q, q, k, k, out, lse) - dq):abs():max(), 0)
+    end
+  end
+end)
+
 each("many launches in a row give the same bits, forward and back", function(backend)
   if backend == "reference" then test.skip "it is about our kernels" end
   local size = test.small and 256 or 2048

@@ -129,7 +129,7 @@ class MainLoop {
       first_own.take(slot);
       if constexpr (kUsesGradients) second_own.take(slot);
     });
-    multiply<false>(stream.has_begun()), wait_for_scores(), wait_for_gradients();
+    multiply<false>(stream.has_begun()), wait_for_scores(), wait_for_gradients(), stream.leave_held();
     if (!order.is(Order::kEnd)) {
       differentiate_step<S::kDtype>(strip_of(p, order.task), order.step(), queries(), scores, gradients);
     }

@@ -67,11 +67,16 @@ struct Stream {
   // At a task's start, calls take(slot) with its own rows.
   template <class Take>
   TL_DEVICE void take_own(Take take) {
-    if ((order.flags & (Order::kStarts | Order::kEnd)) != Order::kStarts) return;
+    if (!starts_task()) return;
     own.advance(S::kOwnTiles);
     control().own.wait_until_full(own);
     take(own.slot);
-    if constexpr (S::kHoldsOwn) control().own.release(own.slot);
+  }
+
+  // After the first products with rows that are held. Only then are their reads surely done: an arrival can overtake
+  // them, and TMA would then write the next task's rows under them.
+  TL_DEVICE void leave_held() const {
+    if constexpr (S::kHoldsOwn) control().own.release(own.slot, starts_task());
   }
 
   // After the products.
@@ -82,6 +87,8 @@ struct Stream {
  private:
   static constexpr int kNoTask = S::kTasksKept;
   static constexpr bool kForward = S::kSums == TL_SUMS_OUT;
+
+  TL_DEVICE bool starts_task() const { return (order.flags & (Order::kStarts | Order::kEnd)) == Order::kStarts; }
 
   TL_DEVICE RingPlace next() const {
     RingPlace later = place;

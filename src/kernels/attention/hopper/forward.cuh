@@ -90,7 +90,7 @@ class MainLoop {
       stream.take_own([](int) {});
       timeline_span("wait for the other rows");
       turn.take(), turn.pass();
-      control().others[0].release(stream.place.slot), stream.leave_own();
+      control().others[0].release(stream.place.slot), stream.leave_own(), stream.leave_held();
       if (stream.has_begun()) control().others[1].wait_until_full(stream.before);
       control().others[1].release(stream.before.slot, stream.has_begun());
     } while (is_work(stream.order));
@@ -101,7 +101,8 @@ class MainLoop {
     const Order& order = stream.order;
     stream.wait_for_next(), stream.move_on(), stream.read_order();
     stream.take_own([&](int slot) { queries.take(slot); });
-    multiply(stream.has_begun()), turn.pass(), wait_for_scores(), wait_for_sums(stream.has_begun());
+    multiply(stream.has_begun()), turn.pass(), wait_for_scores(), stream.leave_held(),
+        wait_for_sums(stream.has_begun());
     if (order.is(Order::kStarts) && stream.has_begun()) {
       timeline_span("store");
       store_out<1 << S::kDtype>(strip_of(p, stream.task_before), out.sums, factors, S::slab(warp_id()));
