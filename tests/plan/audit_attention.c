@@ -74,6 +74,9 @@ void audit_hopper_attention(audit* a) {
   const tl_attention_params* common = &p->common;
   CHECK(a->action->launch.grid == tl_min(common->schedule.size, a->plan->card->sms));
   CHECK(common->schedule.step % p->box_rows == 0 && common->schedule.sequences.page % p->box_rows == 0);
+  const tl_attention_schedule* s = &common->schedule;
+  const int64_t units = (int64_t)s->sequences.count * tl_units_a_sequence(s);
+  CHECK(s->section == units || (s->section + 1LL) * s->size > a->plan->card->sms * units);
   CHECK(p->reads_once ? common->sums == TL_SUMS_OUT : p->prefetched == 0);
   for (int i = 0; i < a->action->map_count && a->action->maps[i].rank > 0; i++)
     audit_run(a, READS, a->action->maps[i].data, 2);

@@ -29,7 +29,8 @@ static int mark_blocks(tl_plan* plan, const tl_call* call, tl_attention_schedule
   return TL_PLAN_KERNEL(plan, launch, &marking);
 }
 
-// A unit of queries shares its keys with the other units of its group.
+// A unit of queries shares its keys with the other units of its group. A section also has a wave of tasks, or the last
+// one's longest would start too late: so many units run at once in any case.
 static int units_a_section(const tl_card* card, const tl_call* call, const tl_attention_schedule* s) {
   const tl_attention_call* a = &call->attention;
   const tl_positions* offsets = (s->by_keys ? a->q_offsets : a->kv_offsets).given;
@@ -38,7 +39,8 @@ static int units_a_section(const tl_card* card, const tl_call* call, const tl_at
                                                     : s->sequences.keys;
   const double bytes = others * (a->widths[0] + a->widths[1]) * tl_dtype_size(call->inputs[TL_INPUT_Q]->dtype);
   const double heads = SECTION_SHARE * (double)card->l2_bytes / fmax(bytes * (s->by_keys ? s->sequences.group : 1), 1);
-  return (int)fmin(fmax(floor(heads), 1) * s->units_a_group, (double)s->sequences.count * tl_units_a_sequence(s));
+  const double units = (double)s->sequences.count * tl_units_a_sequence(s), a_wave = floor(card->sms * units / s->size);
+  return (int)fmin(fmax(fmax(floor(heads), 1) * s->units_a_group, a_wave), units);
 }
 
 int tl_schedule_attention(tl_plan* plan, const tl_call* call, const tl_attention_kernel* kernel,
