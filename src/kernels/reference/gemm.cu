@@ -16,8 +16,10 @@ static TL_DEVICE tl_place column_top(const tl_running& r) {
           int(patch / down % across * TL_PATCH_COLS + threadIdx.x % TL_PATCH_COLS)};
 }
 
-// The same sums as tl_product_on_cpu, in the same order. The warp shares its rows of a, 32 terms at a time.
-TL_REFERENCE_KERNEL product_f64(const __grid_constant__ tl_reference_product p) {
+// The same sums as tl_product_on_cpu, in the same order. The warp shares its rows of a, 32 terms at a time. It mostly
+// waits for those, so a third block is worth the few spills that make room for it.
+extern "C" __global__ __launch_bounds__(TL_REFERENCE_THREADS,
+                                        3) void product_f64(const __grid_constant__ tl_reference_product p) {
   __shared__ double shared[TL_REFERENCE_THREADS / 32][32][TL_PATCH_ROWS + 2];
   auto& left = shared[threadIdx.x / 32];
   tl_place at = column_top(p.running);
