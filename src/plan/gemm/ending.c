@@ -46,7 +46,8 @@ static bool is_bias(const tl_instruction* step, bool turned) {
 }
 
 // A stream halves a GELU's input with the bias, which is exact but for the least numbers of f32.
-static bool is_streamed(const tl_instruction* step, const tl_instruction* bias) {
+static bool is_streamed(const tl_instruction* step, const tl_instruction* bias, tl_result_form form) {
+  if (step->kind == TL_STEP_SILU) return form == TL_RESULT_ROWS;
   if (step->kind != TL_STEP_COARSE_GELU) return step->kind == TL_STEP_RELU || step->kind == TL_STEP_SWIGLU;
   return step->which == TL_HALVED || !bias || (bias->a == 1 && bias->operand.dtype != TL_F32);
 }
@@ -58,7 +59,7 @@ tl_ending tl_stream_of(const tl_hopper_params* p, const tl_hopper_kernel* kernel
   tl_ending e = {
       .function = TL_STEP_RELU, .has_bias = is_bias(step, form == TL_RESULT_COLUMNS), .scale = 1, .floor = -INFINITY};
   if (e.has_bias) e.scale = (float)step++->b;
-  if (is_streamed(step, e.has_bias ? chain->steps : NULL)) e.function = step++->kind, e.floor = 0;
+  if (is_streamed(step, e.has_bias ? chain->steps : NULL, form)) e.function = step++->kind, e.floor = 0;
   e.has_factors = form == TL_RESULT_ROWS && (step->kind == TL_STEP_STAGED_MUL || tl_is_plain_row(step, TL_STEP_MUL));
   if (e.has_factors) e.addend = (float)step++->b;
   const bool clamps = form == TL_RESULT_ROWS && step->kind == TL_STEP_CLAMP;

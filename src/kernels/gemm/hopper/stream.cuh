@@ -57,16 +57,25 @@ TL_DEVICE void bring_forward(Acc& acc, int col, float scale, const Biases& biase
   });
 }
 
+// A sum of products stays finite only if every factor is, which tests two values an instruction.
+template <class Front>
+TL_DEVICE bool may_hold_infinity(Front& front) {
+  float sum = 0.f;
+  front.each_pair([&](float left, float right) { sum = fmaf(left, right, sum); });
+  return __any_sync(kAllLanes, !isfinite(sum));
+}
+
 template <int Kind, class Front>
 TL_DEVICE void activate_front(Front& front, const tl_ending& e) {
   if constexpr (Kind == TL_STEP_RELU) {
     front.each([&](float& x) { x = max_nan(x, e.floor); });
   } else if constexpr (Kind == TL_STEP_COARSE_GELU) {
-    front.each([](float& x) { x = coarse_gelu(held_below(x)); });
+    if (may_hold_infinity(front)) front.each([](float& x) { x = held_below(x); });
+    front.each([](float& x) { x = coarse_gelu(x); });
   } else {
     scheduling_fence();
     apply_function<Kind>(front);
-    close_ranks(front);
+    if constexpr (Kind == TL_STEP_SWIGLU) close_ranks(front);
   }
 }
 
@@ -137,12 +146,13 @@ TL_DEVICE void stream_result(const tl_hopper_params& p, Acc& acc, const ProductP
   const Outlet outlet(p, patch);
   wait_for_rows(p, queued);
   if (outlet.rows <= 0 || outlet.cols <= 0) return;
+  const auto by_rows = [&](auto kind) { stream_columns<kind.value, false>(p, acc, outlet, ColumnBiases(e, rows), rows); };
   const auto stream = [&](auto kind) {
-    if (e.which < 3 * TL_RESULT_COLUMNS)
-      return stream_columns<kind.value, false>(p, acc, outlet, ColumnBiases(e, rows), rows);
+    if (e.which < 3 * TL_RESULT_COLUMNS) return by_rows(kind);
     stream_columns<kind.value, true>(p, acc, outlet, RowBiases<Acc::kStrips>(e, rows, patch.row), rows);
   };
   if (e.function == TL_STEP_COARSE_GELU) return stream(Constant<TL_STEP_COARSE_GELU>());
   if (e.function == TL_STEP_RELU) return stream(Constant<TL_STEP_RELU>());
-  stream_columns<TL_STEP_SWIGLU, false>(p, acc, outlet, ColumnBiases(e, rows), rows);
+  if (e.function == TL_STEP_SILU) return by_rows(Constant<TL_STEP_SILU>());
+  by_rows(Constant<TL_STEP_SWIGLU>());
 }
