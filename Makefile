@@ -78,7 +78,7 @@ build/%.fatbin: src/%.cu
 
 # ---- Host
 
-C_SOURCES := $(call find,src,*.c)
+C_SOURCES := $(filter-out src/make/%,$(call find,src,*.c))
 OBJECTS := $(C_SOURCES:src/%.c=$(BUILD)/obj/%.o)
 HOST_OBJECTS := $(filter $(BUILD)/obj/host/%,$(OBJECTS)) $(BUILD)/embedded_files.o
 LIBRARY_OBJECTS := $(filter-out $(HOST_OBJECTS),$(OBJECTS)) $(BUILD)/embedded_kernels.o
@@ -125,10 +125,19 @@ HEADERS := $(call find,src,*.h) $(call find,src,*.cuh)
 # A chain with a map compiles its kernel from these sources and the headers.
 RECOMPILED := src/kernels/gemm/pass.cu $(wildcard src/kernels/gemm/portable/*.cu)
 EMBEDDED = $(LUA_SOURCES) $(HEADERS) $(RECOMPILED) $(wildcard docs/reference/*.md)
+BYTECODE = $(addprefix build/lua/,$(notdir $(DEPS_LUA)))
 # NAME=PATH for each file.
 MANIFEST_kernels = $(join $(FATBINS:build/%=%=),$(FATBINS))
 MANIFEST_files = $(join $(EMBEDDED:%=%=),$(EMBEDDED)) \
-  $(join $(patsubst %,lua/%=,$(notdir $(DEPS_LUA))),$(DEPS_LUA)) ffi.h=$(BUILD)/ffi.h build=$(BUILD)/name
+  $(join $(BYTECODE:build/%=%=),$(BYTECODE)) ffi.h=$(BUILD)/ffi.h build=$(BUILD)/name
+
+build/run_lua: src/make/run_lua.c build/deps.mk
+	@$(CC) $(HOST_CFLAGS) -o $@ $< $(DEPS_LIBS) $(SYSTEM_LIBS)
+
+# Parsing these would be a fifth of the time to start.
+$(BYTECODE): build/run_lua $(DEPS_LUA)
+	@mkdir -p $(@D)
+	@$< 'io.write(string.dump(assert(load(io.read "*a", "@tilua/$(@F)"))))' < $(filter %/$(@F),$^) > $@
 
 $(BUILD)/ffi.h: $(filter %.h,$(HEADERS))
 	@mkdir -p $(@D)
@@ -145,7 +154,7 @@ $(BUILD)/embedded_files.c $(BUILD)/embedded_kernels.c: $(BUILD)/embedded_%.c: FO
 	@mkdir -p $(@D)
 	@sh src/make/embed.sh tl_embedded_$* $(MANIFEST_$*) > $@.new && { $(keep_if_same); }
 
-$(BUILD)/embedded_files.o: $(EMBEDDED) $(DEPS_LUA) $(BUILD)/ffi.h $(BUILD)/name
+$(BUILD)/embedded_files.o: $(EMBEDDED) $(BYTECODE) $(BUILD)/ffi.h $(BUILD)/name
 $(BUILD)/embedded_kernels.o: $(FATBINS)
 $(BUILD)/embedded_%.o: $(BUILD)/embedded_%.c
 	@$(CC) -Isrc -fPIC -c -o $@ $<
