@@ -4,7 +4,7 @@
 #include "abi/gemm/reference.h"
 #include "reference/element.h"
 
-enum { TL_REFERENCE_THREADS = 128 };
+enum { TL_REFERENCE_THREADS = 64 };
 
 typedef struct {
   int32_t outer, inner, row, col;

@@ -16,33 +16,47 @@ static TL_DEVICE tl_place column_top(const tl_running& r) {
           int(patch / down % across * TL_PATCH_COLS + threadIdx.x % TL_PATCH_COLS)};
 }
 
-// The same sums as tl_product_on_cpu, in the same order. The warp shares its rows of a, 32 terms at a time. It mostly
-// waits for those, so a third block is worth the few spills that make room for it.
+// Reads one term's factor from each of a patch's lines, of which the first `count` exist. The dtype is a constant so
+// that the loads overlap.
+template <int Lines, class OffsetOf>
+static TL_DEVICE void read_factors(const tl_matrix& m, int count, OffsetOf offset_of, double* factors) {
+  with_constant<0, TL_EXPECTED + 1>(m.dtype, [&](auto type) {
+#pragma unroll(type.value <= TL_F32 ? 8 : 1)
+    for (int i = 0; i < Lines; i++) factors[i] = tl_get(m.data, tl_dtype(type.value), offset_of(min(i, count - 1)));
+  });
+}
+
+// The same sums as tl_product_on_cpu, in the same order. A warp takes 32 terms at a time, of which each lane reads one.
+// It often waits for those, so a sixth block is worth the few spills that make room for it.
 extern "C" __global__ __launch_bounds__(TL_REFERENCE_THREADS,
-                                        3) void product_f64(const __grid_constant__ tl_reference_product p) {
-  __shared__ double shared[TL_REFERENCE_THREADS / 32][32][TL_PATCH_ROWS + 2];
-  auto& left = shared[threadIdx.x / 32];
+                                        6) void product_f64(const __grid_constant__ tl_reference_product p) {
+  __shared__ __align__(16) struct {
+    double left[32][TL_PATCH_ROWS + 2], right[32][TL_PATCH_COLS + 1];
+  } of_warps[TL_REFERENCE_THREADS / 32];
+  auto& [left, right] = of_warps[threadIdx.x / 32];
   tl_place at = column_top(p.running);
   if (at.outer >= p.running.outer) return;
   if (at.row + TL_PATCH_ROWS <= tl_first_row(&p.running) || at.row >= tl_end_row(&p.running)) return;
   const int lane = threadIdx.x % 32, rows = min(TL_PATCH_ROWS, p.running.m - at.row);
-  const bool inside = at.col < p.running.n;
-  const tl_place top = tl_dense_place(&p.running, at);
-  const tl_terms terms = tl_terms_of(&p, top);
+  const int cols = min(TL_PATCH_COLS, p.running.n - (at.col - lane));
+  const tl_place corner = tl_dense_place(&p.running, {at.outer, at.inner, at.row, at.col - lane});
+  const tl_terms terms = tl_terms_of(&p, corner);
   tl_dot dots[TL_PATCH_ROWS] = {};
   for (int64_t first = terms.begin; first < terms.end; first += 32) {
-    const int count = int(min(int64_t{32}, terms.end - first)), own_k = lane < count ? tl_term_k(&p, first + lane) : 0;
-#pragma unroll 4
-    for (int i = 0; i < TL_PATCH_ROWS; i++) {
-      left[lane][i] =
-          lane < count && i < rows ? tl_left_factor(&p, {top.outer, top.inner, top.row + i, 0}, first + lane) : 0;
+    const int count = int(min(int64_t{32}, terms.end - first));
+    if (lane < count) {
+      const int k = tl_term_k(&p, first + lane);
+      const auto in_a = [&](int i) {
+        return tl_left_offset(&p, {corner.outer, corner.inner, corner.row + i, 0}, first + lane);
+      };
+      const auto in_b = [&](int i) { return tl_place_offset(&p.b, {corner.outer, corner.inner, k, corner.col + i}); };
+      read_factors<TL_PATCH_ROWS>(p.a, rows, in_a, left[lane]);
+      read_factors<TL_PATCH_COLS>(p.b, cols, in_b, right[lane]);
     }
     __syncwarp();
     for (int t = 0; t < count; t++) {
-      const int k = __shfl_sync(kAllLanes, own_k, t);
-      const double right = inside ? tl_right_factor(&p, top, k) : 0;
 #pragma unroll
-      for (int i = 0; i < TL_PATCH_ROWS; i++) tl_dot_add(&dots[i], left[t][i], right);
+      for (int i = 0; i < TL_PATCH_ROWS; i++) tl_dot_add(&dots[i], left[t][i], right[t][lane]);
     }
     __syncwarp();
     if ((first - terms.begin + 32) % TL_DOT_RUN != 0) continue;
@@ -51,7 +65,7 @@ extern "C" __global__ __launch_bounds__(TL_REFERENCE_THREADS,
   }
 #pragma unroll
   for (int i = 0; i < TL_PATCH_ROWS; i++, at.row++) {
-    if (inside && i < rows) *tl_running_at(&p.running, at) = tl_dot_result(&p, dots[i], terms);
+    if (lane < cols && i < rows) *tl_running_at(&p.running, at) = tl_dot_result(&p, dots[i], terms);
   }
 }
 
