@@ -42,10 +42,9 @@ test("the slack does not hide a wrong or missing scale on one block", function()
 end)
 
 test("a tile of 192 columns follows the scales of blocks, wherever it starts", function()
-  test.needs_gpu()
+  products.needs_hopper()
   local a, a_scale = T.quantize(T.randn { 200, 1200 }, { per = { 1, 128 } })
   local w = T.randn({ 712, 1200 }, "e4m3")
-  if T.explain(function() return T.gemm(a, w:t()) end)[1].backend ~= "hopper" then test.skip "needs Hopper" end
   local of_blocks, of_runs = T.rand({ 10, 6 }, "f32"), T.rand({ 1, 6 }, "f32")
   for _, o in ipairs { { a_scale = a_scale, b_scale = of_blocks }, { b_scale = of_runs },
     { b_scale = of_runs, precision = "fast" } } do

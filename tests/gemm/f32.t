@@ -90,7 +90,7 @@ local SPLITS = { { 1, "pass" }, { 3, "cluster" }, { 3, "grid" }, { 3, "pass" } }
 ---Declares a test that calls body(options, label) for each tile, whole and under each merge.
 local function on_every_tile(name, body)
   test(name, function()
-    if products.backends()[1] ~= "hopper" then test.skip "needs the Hopper kernels" end
+    products.needs_hopper()
     for i, tile in ipairs(TILES) do
       for j, split in ipairs(test.small and { SPLITS[i % #SPLITS + 1] } or SPLITS) do
         local config = { tile_m = tile[1], pingpong = tile[2], tile_n = tile[3], cluster_m = 1 + i % 2, cluster_n = 1,

@@ -108,7 +108,7 @@ for _, backend in ipairs(products.backends()) do
 end
 
 test("a map runs on a narrow tile of f32 that merges within the launch", function()
-  if products.backends()[1] ~= "hopper" then test.skip "needs the Hopper kernels" end
+  products.needs_hopper()
   local x, y, o = a:to "f32", b:to "f32", { epilogue = mixed(150, 200), config = NARROW_SPLIT }
   test.checks(function() return T.gemm(x, y, o) end)
 end)

@@ -15,6 +15,11 @@ function products.backends()
   return default == "hopper" and { "hopper", "portable" } or { "portable" }
 end
 
+function products.needs_hopper()
+  test.needs_gpu()
+  if products.backends()[1] ~= "hopper" then test.skip "needs the Hopper kernels" end
+end
+
 ---cuBLASLt's Hopper kernels have no PTX.
 function products.has_cublas() return T.device() == "gpu" and not os.getenv "CUDA_FORCE_PTX_JIT" end
 

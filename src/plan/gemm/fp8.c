@@ -46,7 +46,7 @@ const char* tl_broken_fp8_rule(const tl_gemm_traits* t, const tl_gemm_config* c)
     return "in FP8 tile_n must be at least 72, or for e4m3 at most 48";
   }
   const bool has_runs = t->scalings[!c->swap_ab] & TL_SCALED_BY_RUN;
-  const bool follows_runs = 256 % c->tile_n == 0 || (c->tile_n == 192 && !is_mixed);
+  const bool follows_runs = tl_follows_runs(c->tile_n) && !(c->tile_n == 192 && is_mixed);
   return has_runs && !follows_runs ? "with a scale for each 128 columns, tile_n must be a power of two, or for e4m3 192"
                                    : NULL;
 }

@@ -19,6 +19,9 @@ int tl_fp8_form(const int8_t scalings[2], const bool is_e5m2[2], bool fast);
 int tl_fp8_form_of(const tl_gemm_traits* t, const tl_gemm_config* c);
 const char* tl_broken_fp8_rule(const tl_gemm_traits* t, const tl_gemm_config* c);
 
+// Whether the kernels can follow scales for each 128 columns in tiles of this width.
+static inline bool tl_follows_runs(int tile_n) { return 256 % tile_n == 0 || tile_n == 192; }
+
 // Makes it the product of pairs that the Hopper kernels take, and gives them its form and its scales.
 int tl_adapt_fp8(tl_plan* plan, tl_problem* p, int tile_n, tl_hopper_params* hopper);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "plan/gemm/config.h"
+#include "plan/gemm/fp8.h"
 
 enum { SHORT_K = 1024 };  // up to here writing the result weighs more than reading, and flatter waves write it faster
 enum { SHORTEST_PART = 4, MANY_WAVES = 4, MOST_SPLIT_WAVES = 16 };  // the first in stages
@@ -104,7 +105,7 @@ static bool is_worth_trying(const tl_gemm_traits* t, const tl_gemm_config* c, in
   const int64_t cols = c->swap_ab ? t->m : t->n, width = (int64_t)c->tile_n * c->cluster_n;
   const int grain = tl_width_grain(t);
   if (t->block || c->tile_n - grain < narrowest) return true;
-  if ((t->fp8 || t->quantizes) && (256 % c->tile_n == 0 || c->tile_n == 192)) return true;  // for the scales
+  if ((t->fp8 || t->quantizes) && tl_follows_runs(c->tile_n)) return true;
   return tl_divide_up(cols, width) < tl_divide_up(cols, width - (int64_t)grain * c->cluster_n);
 }
 
