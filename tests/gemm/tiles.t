@@ -2,13 +2,7 @@
 local T = require "tilua"
 local test = require "tilua.test"
 local config_text = require "tilua.base.config_text"
-
-local function needs_hopper()
-  test.needs_gpu()
-  if T.explain(function() T.gemm(T.ones { 8, 8 }, T.ones { 8, 8 }) end)[3].backend ~= "hopper" then
-    test.skip "needs the Hopper kernels"
-  end
-end
+local needs_hopper = require("tests.support.products").needs_hopper
 
 ---a and b in the nth of their four orders, and in f16 for the second four.
 local function operands(m, n, k, form)
@@ -29,7 +23,8 @@ local TILES = { { 64, true, 8, 256 }, { 128, false, 8, 256 }, { 128, true, 8, 19
 local function usual_chains(n)
   local bias, factors = T.randn { n }, T.randn { n }
   return { T.chain():bias(bias), T.chain():relu(), T.chain():gelu_tanh(), T.chain():bias(bias):gelu_tanh(),
-    T.chain():bias(bias:to "f32"):relu():clamp(-1, 2), T.chain():mul(factors),
+    T.chain():bias(bias:to "f32"):relu():clamp(-1, 2), T.chain():mul(factors), T.chain():silu(),
+    T.chain():bias(bias):silu():mul(factors),
     T.chain():mul(0.5):bias(bias):gelu_tanh():mul(factors):add(0.25):clamp(-1, 1), T.chain():swiglu(),
     T.chain():bias(bias):swiglu() }
 end
@@ -45,6 +40,38 @@ test("the usual chains, turned or not, with one tile to a block or several", fun
           local width = ({ tile[4], 80, tile[4] - 48 })[(i + j + turn) % 3 + 1]
           check(a, b, { tile_m = tile[1], pingpong = tile[2], tile_n = width, swap_ab = turn == 1, split_k = 1 }, chain)
         end
+      end
+    end
+  end
+end)
+
+test("a lone -inf gives 0 through a streamed activation, wherever it lies", function()
+  needs_hopper()
+  local a, b = operands(200, 272, 72, 0)
+  for i, tile in ipairs(TILES) do
+    local bias = T.randn { 272 }
+    bias:slice { 43 * i, 43 * i + 1 }:copy(T.tensor { -math.huge })
+    for _, name in ipairs { "gelu_tanh", "silu" } do
+      for turn = 0, 1 do
+        local config = { tile_m = tile[1], pingpong = tile[2], tile_n = tile[4], swap_ab = turn == 1, split_k = 1 }
+        local y = T.gemm(a, b, { config = config, epilogue = T.chain():bias(bias):act(name) })
+        test.equal(y:slice({}, { 43 * i, 43 * i + 1 }):norm(), 0, name .. ", " .. config_text(config))
+      end
+    end
+  end
+end)
+
+test("a sparse result of wide blocks, in every tile, with blocks absent from a band", function()
+  needs_hopper()
+  for _, block in ipairs { 64, 128 } do
+    local L = T.layout.random { rows = 5 * block, cols = 9 * block, block = block, heads = 2, density = 0.6, seed = 1 }
+    for form, chain in ipairs { T.chain(), T.chain():mul(0.5):bias(T.randn { 9 * block }):keep():relu() } do
+      local o = { dtype = form == 1 and "bf16" or "f16" }
+      local a, b = T.randn({ 3, 2, 5 * block, 72 }, o), T.randn({ 3, 2, 9 * block, 72 }, o):t()
+      for _, tile in ipairs { { 64, false }, { 192, false }, { 256, false }, { 64, true }, { 128, true }, { 192, true } } do
+        local config = { tile_n = tile[1], pingpong = tile[2], cluster_n = form }
+        test.checks(function() return T.gemm(a, b, { layout = L, config = config, epilogue = chain }) end,
+          config_text(config))
       end
     end
   end

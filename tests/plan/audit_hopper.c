@@ -5,7 +5,7 @@
 #include "abi/gemm/schedule.h"
 #include "audit.h"
 
-enum { LINE_BYTES = 128, PANEL_LINES = 64, MOST_LINES = 384 };
+enum { PANEL_LINES = 64, MOST_LINES = 384 };
 
 // The third axis of a map of groups along K moves the first line, so it reaches no further than the second.
 static void audit_reach(const audit* a, int place, const tl_schedule* s) {
@@ -45,7 +45,7 @@ static void audit_feed(const audit* a, bool is_b) {
   const tl_tensor_map_spec* map = &a->action->maps[is_b];
   int loaded[MOST_LINES] = {0}, sharers = 0;
   CHECK(feed->lines <= MOST_LINES && feed->lines_apart > 0);
-  CHECK(map->rank == 0 || (map->box[1] == feed->box_lines && map->box[0] * tl_dtype_size(map->dtype) == LINE_BYTES));
+  CHECK(map->rank == 0 || (map->box[1] == feed->box_lines && map->box[0] * tl_dtype_size(map->dtype) == TL_LINE_BYTES));
   CHECK(map->rank == 0 || (map->tf32 == gemm->tf32 && map->box[0] == p->slot_k));
   CHECK(feed->first_ranks >> p->sharers == 0);
   for (int rank = 0; rank < p->sharers; rank++) {
@@ -61,10 +61,10 @@ static void audit_stage(const tl_hopper_params* p, int room, int width) {
   const tl_product* gemm = &p->common.gemm;
   const tl_schedule* s = &gemm->schedule;
   const int of_a = p->feeds[0].lines, of_b = p->feeds[1].lines;
-  CHECK(p->stage_bytes == (of_a + of_b) * LINE_BYTES);
+  CHECK(p->stage_bytes == (of_a + of_b) * TL_LINE_BYTES);
   CHECK(of_a % (gemm->a.mn_major ? PANEL_LINES : 8) == 0 && of_b % (gemm->b.mn_major ? PANEL_LINES : 8) == 0);
   CHECK(of_a >= (gemm->a.source == TL_SOURCE_DENSE ? tl_least(s->tile_m, s->m) : s->tile_m) && of_b >= s->tile_n);
-  CHECK((p->stages - 1) * p->stage_bytes + tl_most(s->tile_m, of_a + width) * LINE_BYTES <= room);
+  CHECK((p->stages - 1) * p->stage_bytes + tl_most(s->tile_m, of_a + width) * TL_LINE_BYTES <= room);
 }
 
 // In a cluster each warp's rows go to one part, into inboxes of their own. Returns where reading them ends.
@@ -89,7 +89,10 @@ static void audit_ending(const tl_hopper_params* p, int rows, int cols) {
   CHECK(e->slabs == p->common.slabs && (e->way == TL_WAY_CHAIN || (sends && !chain->symmetric)));
   CHECK(e->way == TL_WAY_CHAIN || streams || chain->length == 1);
   CHECK(!streams || (p->staged_rows == e->has_bias + e->has_factors && e->slabs >= tl_most(rows / 64, 2)));
-  CHECK((!streams && e->way != TL_WAY_QUICK) || e->which % 3 == TL_BF16);
+  CHECK((!streams && e->way != TL_WAY_QUICK) || (e->which % 3 == TL_BF16 && e->which / 3 != TL_RESULT_BLOCKS));
+  const tl_schedule* s = &p->common.gemm.schedule;
+  const bool sends_blocks = sends && e->which / 3 == TL_RESULT_BLOCKS;
+  CHECK(!sends_blocks || (rows <= TL_BAND_ROWS && s->tile_n % 64 == 0 && !s->share && e->which % 3 != TL_F32));
   for (const tl_instruction* step = chain->steps; step < chain->steps + chain->length; step++) {
     if (step->kind != TL_STEP_STAGED_ADD && step->kind != TL_STEP_STAGED_MUL) continue;
     CHECK(step->operand.col || (streams && e->which / 3 == TL_RESULT_COLUMNS));
@@ -101,7 +104,7 @@ static void audit_ending(const tl_hopper_params* p, int rows, int cols) {
 static void audit_repeats(const tl_hopper_params* p) {
   const tl_product* gemm = &p->common.gemm;
   const tl_schedule* s = &gemm->schedule;
-  CHECK(p->b_at == p->feeds[0].lines * LINE_BYTES && p->cluster_m == s->cluster_m && p->plain == tl_is_plain(s));
+  CHECK(p->b_at == p->feeds[0].lines * TL_LINE_BYTES && p->cluster_m == s->cluster_m && p->plain == tl_is_plain(s));
   CHECK(p->merges_in_cluster == (s->merge == TL_MERGE_CLUSTER) && p->has_parts == (s->splits > 1 || gemm->partials));
   for (int i = 0; i < 2; i++) {
     const tl_operand* o = i ? &gemm->b : &gemm->a;

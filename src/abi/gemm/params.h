@@ -47,11 +47,12 @@ typedef struct {
 } tl_gemm_params;
 
 // How a Hopper kernel stores the chain's last step: by TMA in one of these forms, or like any other store. The
-// `which` of a TL_STEP_SEND is 3 form + dtype, and f32 has only the first form and the last.
+// `which` of a TL_STEP_SEND is 3 form + dtype, and f32 has only rows and columns.
 typedef enum {
   TL_RESULT_ROWS,
   TL_RESULT_GATED,  // rows of half the width
   TL_RESULT_COLUMNS,
+  TL_RESULT_BLOCKS,  // of a sparse result, if they are at least a slab wide
   TL_RESULT_SLOW,
 } tl_result_form;
 
@@ -110,7 +111,7 @@ typedef struct {
 typedef enum {
   TL_WAY_CHAIN,
   TL_WAY_SEND,    // the chain is only a TL_STEP_SEND
-  TL_WAY_STREAM,  // before that it has a bias, a function and a row of factors, or some of them
+  TL_WAY_STREAM,  // before that it has a bias, a function, a row of factors and a clamp, or some of them
   TL_WAY_QUICK,   // TL_WAY_SEND in bf16, of a tile that is not split
 } tl_way;
 
@@ -121,7 +122,7 @@ typedef struct {
   uint8_t slabs;  // for each warp
   uint8_t slab_cols, gates;
   bool symmetric, by_inner, by_outer;
-  uint8_t function;  // a tl_step_kind: a ReLU, a coarse GELU whose input has been halved, or SwiGLU
+  uint8_t function;  // a tl_step_kind: a ReLU, a coarse GELU whose input has been halved, SiLU or SwiGLU
   bool has_bias;     // for each column, or if the result is turned, each row
   bool has_factors;
   bool has_more;  // factors or a clamp

@@ -3,6 +3,13 @@
 
 #include "plan/gemm/backends.h"
 
+// Whether each slab of a sparse result is rows of one block.
+static bool has_whole_slabs(const tl_product* gemm, const tl_matrix* m) {
+  const int cols = TL_LINE_BYTES / 2;
+  const bool fits = 1 << gemm->sparsity.shift >= cols && gemm->schedule.tile_n % cols == 0;
+  return fits && m->dtype != TL_F32 && m->col == 1 && m->row != 0;
+}
+
 // TMA writes whole units of 16 bytes, even at the tensor's edge.
 static tl_result_form result_form(const tl_product* gemm, const tl_matrix* m) {
   const tl_schedule* s = &gemm->schedule;
@@ -13,7 +20,8 @@ static tl_result_form result_form(const tl_product* gemm, const tl_matrix* m) {
       return TL_RESULT_SLOW;
   }
   if (gemm->chain.steps[gemm->chain.length - 1].kind != TL_STEP_STORE) return TL_RESULT_SLOW;
-  if (!m->aligned || m->blocked) return TL_RESULT_SLOW;
+  if (!m->aligned) return TL_RESULT_SLOW;
+  if (m->blocked) return has_whole_slabs(gemm, m) && gates == 0 ? TL_RESULT_BLOCKS : TL_RESULT_SLOW;
   const bool in_rows = m->col == 1 && m->row != 0 && (s->n >> gates) * tl_dtype_size(m->dtype) % 16 == 0;
   if (m->dtype == TL_F32 && (gates > 0 || gemm->chain.symmetric)) return TL_RESULT_SLOW;
   if (gemm->chain.symmetric && m->row >= TL_MOST_LINE_STRIDE) return TL_RESULT_SLOW;
@@ -52,6 +60,9 @@ static bool is_streamed(const tl_instruction* step, const tl_instruction* bias, 
   return step->which == TL_HALVED || !bias || (bias->a == 1 && bias->operand.dtype != TL_F32);
 }
 
+// The quick way and the streams are only for a dense result in bf16.
+static bool is_usual(const tl_instruction* send) { return send->operand.dtype == TL_BF16 && !send->operand.blocked; }
+
 tl_ending tl_stream_of(const tl_hopper_params* p, const tl_hopper_kernel* kernel) {
   const tl_program* chain = &p->common.gemm.chain;
   const tl_instruction *step = chain->steps, *last = &chain->steps[chain->length - 1];
@@ -66,7 +77,7 @@ tl_ending tl_stream_of(const tl_hopper_params* p, const tl_hopper_kernel* kernel
   e.low = clamps ? (float)step->a : -INFINITY, e.high = clamps ? (float)step++->b : INFINITY;
   e.has_more = e.has_factors || clamps;
   if (step->kind != TL_STEP_SEND || !sends_every_patch(&p->common.gemm)) return e;
-  const bool can_stream = last->operand.dtype == TL_BF16 && p->common.slabs >= tl_most(kernel->rows / 64, 2);
+  const bool can_stream = is_usual(last) && p->common.slabs >= tl_most(kernel->rows / 64, 2);
   e.way = step == chain->steps ? TL_WAY_SEND : can_stream ? TL_WAY_STREAM : TL_WAY_CHAIN;
   return e;
 }
@@ -84,9 +95,8 @@ void tl_describe_ending(tl_hopper_params* p, const tl_hopper_kernel* kernel) {
   tl_ending* e = &p->ending;
   *e = tl_stream_of(p, kernel), e->slabs = p->common.slabs;
   if (last->kind != TL_STEP_SEND) return;
-  const bool is_usual = last->operand.dtype == TL_BF16 && !p->has_parts;
   if (p->staged_rows < e->has_bias + e->has_factors) e->way = TL_WAY_CHAIN;
-  if (e->way == TL_WAY_SEND && is_usual) e->way = TL_WAY_QUICK;
+  if (e->way == TL_WAY_SEND && is_usual(last) && !p->has_parts) e->way = TL_WAY_QUICK;
   if (e->way == TL_WAY_STREAM) halve_input(e, chain->steps);
   e->which = last->which, e->gates = form == TL_RESULT_GATED;
   e->slab_cols = TL_LINE_BYTES / tl_dtype_size(last->operand.dtype), e->n = p->common.gemm.schedule.n;

@@ -60,14 +60,21 @@ static void map_slabs(const tl_schedule* s, const tl_matrix* m, int64_t line, in
   spec->swizzle = turned ? TL_SLAB_ROWS * tl_dtype_size(m->dtype) : TL_LINE_BYTES;
 }
 
+static void map_blocks(const tl_schedule* s, const tl_matrix* m, const tl_layout* l, tl_tensor_map_spec* spec) {
+  const tl_operand block = {m->data, m->outer, m->inner, m->row, l->block, l->block, false, TL_SOURCE_DENSE};
+  map_matrices(s, &block, m->dtype, TL_SLAB_ROWS, spec);
+  set_axis(spec, 2, l->nnz, m->inner);
+}
+
 // Tiles end in slabs of one width, or if they are all split, their shares do.
-static void map_result(tl_hopper_params* p, tl_tensor_map_spec maps[2]) {
+static void map_result(const tl_problem* problem, tl_hopper_params* p, tl_tensor_map_spec maps[2]) {
   const tl_product* gemm = &p->common.gemm;
   const tl_schedule* s = &gemm->schedule;
   const tl_instruction* last = &gemm->chain.steps[gemm->chain.length - 1];
   const tl_matrix* m = &last->operand;
   if (last->kind != TL_STEP_SEND) return;
   const tl_result_form form = last->which / 3;
+  if (form == TL_RESULT_BLOCKS) return map_blocks(s, m, problem->layout, maps);
   const bool turned = form == TL_RESULT_COLUMNS, gated = form == TL_RESULT_GATED;
   const int64_t line = turned ? m->col : m->row;
   const int cols = TL_LINE_BYTES / tl_dtype_size(m->dtype);
@@ -144,7 +151,7 @@ int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p
   if (!maps) return -1;
   if (!p->gathers) map_operand(gemm, &gemm->a, p->feeds[0].box_lines, &maps[0]);
   map_operand(gemm, &gemm->b, p->feeds[1].box_lines, &maps[1]);
-  map_result(p, maps + 2);
+  map_result(problem, p, maps + 2);
   const tl_kernel_source source = {
       kernel->source,         p->form,          p->narrower, gemm->a.source != TL_SOURCE_DENSE,
       .merges = p->has_parts, .plain = p->plain};

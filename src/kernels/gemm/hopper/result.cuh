@@ -9,8 +9,10 @@
 
 template <class Acc>
 TL_DEVICE constexpr bool has_sender(int dtype, int form) {
-  const bool plain = form != TL_RESULT_GATED;
-  return selected(TL_DTYPES, dtype) && (dtype == TL_F32 ? plain && Acc::kHasRoom : plain || kHasGates);
+  if (!selected(TL_DTYPES, dtype)) return false;
+  if (form == TL_RESULT_GATED) return dtype != TL_F32 && kHasGates;
+  if (form == TL_RESULT_BLOCKS) return dtype != TL_F32 && !TL_ONLY_PLAIN && Acc::kStrips <= TL_BAND_ROWS / 64;
+  return dtype != TL_F32 || Acc::kHasRoom;
 }
 
 // Where a warp's patch goes. All of it is in uniform registers, from which TMA takes it.
@@ -54,6 +56,22 @@ struct Outlet {
     }
     tma_store_commit();
   }
+
+  // Of a sparse result, lane i looks up the block that holds slab i, so that the reads overlap. -1 stands for none.
+  template <int PerStrip>
+  TL_DEVICE int find_blocks() const {
+    const int lane = lane_id(), row = lane / PerStrip * 64, col = lane % PerStrip * 64;
+    return row < rows && col < cols ? ProductPlacement{p.common.gemm}.block_at(top + row, left + col) : -1;
+  }
+
+  TL_DEVICE void send_to_block(uint32_t slab, int row, int col, int block) const {
+    const ProductPlacement placement = {p.common.gemm};
+    const BoxOrigin at = {placement.within_block(left + col), placement.within_block(top + row), block, outer};
+    async_proxy_fence();
+    __syncwarp();
+    if (elect_one()) tma_store(&p.maps[2], at, slab);
+    tma_store_commit();
+  }
 };
 
 // The warp fills its slabs in turn.
@@ -62,6 +80,7 @@ TL_DEVICE void send_slabs(const tl_ending& e, Acc& acc, const Outlet& outlet) {
   constexpr int kWidth = Form == TL_RESULT_GATED ? Acc::kCols / 2 : Acc::kCols;
   constexpr int kPerStrip = (kWidth + kSlabCols<Dtype> - 1) / kSlabCols<Dtype>;
   const uint32_t lane = lane_id(), last = outlet.slabs + (e.slabs - 1) * TL_SLAB_BYTES;
+  const int blocks = Form == TL_RESULT_BLOCKS ? outlet.find_blocks<kPerStrip>() : 0;
   uint32_t slab = outlet.slabs;
 #pragma unroll
   for (int strip = 0; strip < Acc::kStrips; strip++) {
@@ -70,13 +89,16 @@ TL_DEVICE void send_slabs(const tl_ending& e, Acc& acc, const Outlet& outlet) {
     for (int col = 0; col < kWidth; col += kSlabCols<Dtype>) {
       if (col >= cols) break;
       const int before = strip * kPerStrip + col / kSlabCols<Dtype>;  // at most
+      const int block = Form == TL_RESULT_BLOCKS ? __shfl_sync(kAllLanes, blocks, before) : 0;
+      if (block < 0) continue;
       if (before > 0 && e.slabs == 1) tma_store_wait<0>();
       if (before > 1 && e.slabs == 2) tma_store_wait<1>();
       if (before > 2) tma_store_wait<2>();
       __syncwarp();
       if constexpr (Form == TL_RESULT_COLUMNS) write_slab_turned<Dtype>(slab, &acc.x[strip][col / 2], lane);
       if constexpr (Form != TL_RESULT_COLUMNS) write_slab<Dtype>(slab, &acc.x[strip][col / 2], lane);
-      outlet.send<1>(slab, 64 * strip, col, Form == TL_RESULT_COLUMNS);
+      if constexpr (Form == TL_RESULT_BLOCKS) outlet.send_to_block(slab, 64 * strip, col, block);
+      if constexpr (Form != TL_RESULT_BLOCKS) outlet.send<1>(slab, 64 * strip, col, Form == TL_RESULT_COLUMNS);
       slab = slab == last ? outlet.slabs : slab + TL_SLAB_BYTES;
     }
   }
