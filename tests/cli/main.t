@@ -67,6 +67,10 @@ test("any failure of a script exits 1", function()
   end
 end)
 
+test("a stack overflow is named as one, however deep the compiler let it go", function()
+  for _ = 1, 20 do contains(cli.run { "-e", "local function f() return 1 + f() end f()" }.err, "stack overflow") end
+end)
+
 test("output that cannot be written exits 1", function()
   local line = ("(%s) 2>&1 >/dev/full; echo $?"):format(cli.command { "-e", "print(1)" })
   test.equal(cli.output(line), "tilua: cannot write to standard output\n1")

@@ -31,6 +31,17 @@ function script.traceback(problem)
   return table.concat(report, "\n")
 end
 
+---Calls fn as pcall does, and gives an error with its traceback. A stack that overflows in compiled code may leave the
+---handler no room to run.
+---@param fn function
+---@param ... any
+---@return boolean ok
+---@return any result
+function script.attempt(fn, ...)
+  local ok, result = xpcall(fn, script.traceback, ...)
+  return ok, not ok and result == "error in error handling" and "stack overflow" or result
+end
+
 ---Why the file cannot be read, if it cannot.
 ---@param path string
 ---@return string?

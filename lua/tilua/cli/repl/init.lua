@@ -97,7 +97,7 @@ end
 ---@param fn function
 ---@return boolean ok
 local function evaluate(fn)
-  local ok, problem = xpcall(function() print_values(fn()) end, script.traceback)
+  local ok, problem = script.attempt(function() print_values(fn()) end)
   local interrupted = native.interrupted()
   native.C.tl_interrupt_clear()
   io.stdout:flush()
