@@ -132,7 +132,7 @@ MANIFEST_files = $(join $(EMBEDDED:%=%=),$(EMBEDDED)) \
   $(join $(BYTECODE:build/%=%=),$(BYTECODE)) ffi.h=$(BUILD)/ffi.h build=$(BUILD)/name
 
 build/run_lua: src/make/run_lua.c build/deps.mk
-	@$(CC) $(HOST_CFLAGS) -o $@ $< $(DEPS_LIBS) $(SYSTEM_LIBS)
+	@$(CC) $(HOST_CFLAGS) $(LDFLAGS) -o $@ $< $(DEPS_LIBS) $(SYSTEM_LIBS)
 
 # Parsing these would be a fifth of the time to start.
 $(BYTECODE): build/run_lua $(DEPS_LUA)

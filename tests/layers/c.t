@@ -5,7 +5,7 @@ local cli = require "tests.support.cli"
 if not io.open "src/tilua.h" then test.skip "needs the sources" end
 
 -- From the bottom. Kernels share the reference's functions of one element. The public header needs only core.
-local LAYERS = { "core", "abi", "reference", "kernels", "tilua.h", "ops", "plan", "gpu", "engine", "host" }
+local LAYERS = { "core", "abi", "reference", "kernels", "tilua.h", "ops", "plan", "gpu", "engine", "host", "make" }
 
 local height = {}
 for i, name in ipairs(LAYERS) do height[name] = i end
