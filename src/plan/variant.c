@@ -188,6 +188,6 @@ int tl_add_kernel(tl_plan* plan, const tl_program* program, tl_map* const* maps,
     action.variant = tl_plan_keep(plan, &r, sizeof r);
     if (!action.variant) return -1;
   }
-  action.used_bytes = (int32_t)tl_bytes_in_use(program, bytes);
+  if (!action.used_bytes) action.used_bytes = (int32_t)tl_bytes_in_use(program, bytes);
   return tl_plan_add(plan, action, params, bytes);
 }

@@ -20,7 +20,7 @@ static inline size_t tl_bytes_in_use(const tl_program* program, size_t bytes) {
   return bytes - (size_t)tl_most(TL_MAX_STEPS - program->length - 1, 0) * sizeof *program->steps;
 }
 
-// Appends a kernel whose parameters are such, and which is compiled from `source` if need be. The maps are listed by a
-// step's `which`.
+// Appends a kernel that is compiled from `source` if need be. Its parameters are such, unless the action has its
+// `used_bytes`. The maps are listed by a step's `which`.
 int tl_add_kernel(tl_plan* plan, const tl_program* program, tl_map* const* maps, tl_kernel_source source,
                   tl_action action, const void* params, size_t bytes);

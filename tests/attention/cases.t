@@ -210,6 +210,30 @@ each("many launches in a row give the same bits, forward and back", function(bac
   end
 end)
 
+each("in decoding, equal scores give the mean however large they are", function(backend)
+  local values = {}
+  for i = 1, 17 do values[i] = i < 17 and 0 or 17 end
+  local q, k = rows { 1024 }, zeros(17) + 1024
+  for _, config in ipairs(backend == "reference" and { "heuristic" } or { { split = 1 }, { split = 2 } }) do
+    test.equal(T.attention(q, k, rows(values), { config = config }), rows { 1 })
+  end
+end)
+
+each("decoding merges its parts within one launch, to the same bits every time", function(backend)
+  if backend == "reference" then test.skip "it is about our kernels" end
+  local keys = test.small and 2500 or 20000
+  local q, k, v = T.randn { 3, 16, 1, 128 }, T.randn { 3, 2, keys, 128 }, T.randn { 3, 2, keys, 128 }
+  for _, split in ipairs { 1, 40, 256 } do
+    local o = { kv_lengths = { keys, 0, 17 }, sinks = T.randn { 16 }, config = { split = split } }
+    local function call() return T.attention(q, k, v, o) end
+    local launches = T.explain(call)[1].launches
+    test.equal({ #launches, launches[1].kernel }, { 1, "decode_128" })
+    test.checks(call)
+    local first = { call() }
+    for _ = 1, test.small and 1 or 50 do test.equal({ call() }, first) end
+  end
+end)
+
 test("a check fails a window that is off by one key, forward and back", function()
   local dispatch, judge = require "tilua.ops.dispatch", require "tilua.modes.check.judge"
   local size = T.device() == "cpu" and 300 or 2048

@@ -30,6 +30,7 @@ static struct {
     {"softmax/sparse:", audit_sparse_softmax, .waits = true},
     {"attention/hopper/", audit_hopper_attention, 90, .waits = true},
     {"attention/portable/", audit_portable_attention, .waits = true},
+    {"attention/decoding:", audit_decoding, .waits = true},
     {"attention/passes:merge_parts", audit_merge_parts, .waits = true},
     {"attention/passes:mark_blocks", audit_mark_blocks, .waits = true},
     {"attention/passes:", audit_query_pass, .waits = true},

@@ -33,8 +33,8 @@ typedef void auditor(audit* a);
 auditor audit_hopper, audit_planes, audit_portable, audit_apply, audit_merge, audit_cublas, audit_reference_product,
     audit_reference_step;
 auditor audit_dense_softmax, audit_tiled_softmax, audit_held_softmax, audit_sparse_softmax, audit_reference_softmax;
-auditor audit_hopper_attention, audit_portable_attention, audit_merge_parts, audit_mark_blocks, audit_query_pass,
-    audit_reference_attention;
+auditor audit_hopper_attention, audit_portable_attention, audit_decoding, audit_merge_parts, audit_mark_blocks,
+    audit_query_pass, audit_reference_attention;
 auditor audit_norm, audit_plain_norm, audit_norm_backward, audit_column_sums, audit_reference_norm, audit_cross_entropy,
     audit_reference_cross_entropy;
 auditor audit_sort, audit_route, audit_grouping, audit_topk, audit_move, audit_rope;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "abi/attention/params.h"
+#include "abi/attention/decoding.h"
 #include "abi/attention/reference.h"
 #include "audit.h"
 
@@ -77,7 +77,7 @@ void audit_hopper_attention(audit* a) {
   const tl_attention_schedule* s = &common->schedule;
   const int64_t units = (int64_t)s->sequences.count * tl_units_a_sequence(s);
   CHECK(s->section == units || (s->section + 1LL) * s->size > a->plan->card->sms * units);
-  CHECK(p->reads_once ? common->sums == TL_SUMS_OUT : p->prefetched == 0);
+  CHECK(!p->reads_once || common->sums == TL_SUMS_OUT);
   for (int i = 0; i < a->action->map_count && a->action->maps[i].rank > 0; i++)
     audit_run(a, READS, a->action->maps[i].data, 2);
   if (common->sums == TL_SUMS_ALL) {
@@ -97,6 +97,31 @@ void audit_portable_attention(audit* a) {
     if (!s->sequences.page) audit_heads(a, READS, &s->sequences, !s->by_keys, &p->other[i], p->common.widths[i]);
   }
   audit_sums(a, &p->common);
+}
+
+static void audit_unit_rows(const audit* a, use how, const tl_decoding_params* p, const tl_unit_rows* t, bool of_keys) {
+  tl_sequences s = p->sequences;
+  if (of_keys && s.page) s.count = s.pool, s.keys = s.page;
+  const tl_matrix m = {t->data, 8 * t->batch, 8 * t->head, 8LL * t->row, 1, .dtype = TL_BF16};
+  CHECK(8 * t->width <= (strstr(a->action->launch.kernel, "64") ? 64 : 128));
+  audit_heads(a, how, &s, of_keys, &m, 8 * t->width);
+}
+
+void audit_decoding(audit* a) {
+  const tl_decoding_params* p = a->action->params;
+  const tl_sequences* s = &p->sequences;
+  const tl_launch* launch = &a->action->launch;
+  const int64_t tiles = (int64_t)s->count * p->key_heads, rows = s->group << p->shift;
+  CHECK(a->call->inputs[TL_INPUT_Q]->dtype == (strstr(launch->kernel, "f16") ? TL_F16 : TL_BF16));
+  CHECK(!a->call->attention.block && !s->q_offsets.at && !a->call->batch_invariant);
+  CHECK(launch->grid == tiles * p->splits && rows <= TL_DECODING_ROWS && s->queries <= 1 << p->shift);
+  audit_unit_rows(a, READS, p, &p->q, false), audit_unit_rows(a, WRITES, p, &p->out, false);
+  audit_unit_rows(a, READS, p, &p->k, true), audit_unit_rows(a, READS, p, &p->v, true);
+  audit_run(a, WRITES, p->lse, count_queries(s) * sizeof(float));
+  if (p->splits == 1) return;
+  const int pitch = TL_PARTIAL_GRAIN + (strstr(launch->kernel, "64") ? 64 : 128);
+  CHECK(tiles <= TL_COUNTERS && p->counters == a->plan->places.counters);
+  audit_run(a, TEMPORARY, p->partials, launch->grid * rows * pitch * sizeof(float));
 }
 
 // Blocks look for the first parts of split tiles among the first tasks.

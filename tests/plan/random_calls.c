@@ -369,7 +369,8 @@ static int draw_attention(tl_request* r) {
   const tl_dtype dtype = any_float();
   const int64_t batch = between(1, 3), key_heads = between(1, 2), heads = key_heads * ANY_OF(int, 1, 1, 3, 8);
   const int64_t width = ANY_OF(int, 5, 64, 64, 80, 128, 128, 256), value_width = one_in(4) ? between(1, 256) : width;
-  int64_t queries = one_in(4) ? 1 : between(1, 700), keys = any_size(one_in(4) ? 3000 : 600), pool = 0;
+  int64_t queries = one_in(3) ? ANY_OF(int, 1, 1, 2, 5) : between(1, 700), keys = any_size(one_in(4) ? 3000 : 600),
+          pool = 0;
   tl_attention_options o = {.causal = one_in(2) ? "bottom_right" : NULL, .batch_invariant = one_in(8)};
   o.sinks = one_in(4) ? any_input(TL_F32, DIMS(heads)) : NULL, o.deterministic = one_in(2) ? &IN_ANY_ORDER : NULL;
   switch (between(0, 4)) {

@@ -6,7 +6,7 @@ local products = require "tests.support.products"
 
 local random, pick, chance, strided = math.random, draw.pick, draw.chance, draw.strided
 
-local attentions = { FORMS = { "dense", "packed", "paged", "layout", "indices" } }
+local attentions = { FORMS = { "dense", "packed", "paged", "layout", "indices", "decoding" } }
 
 ---Declares a test for each backend that runs here. `body` is called under it.
 function attentions.on_every_backend(name, body)
@@ -92,6 +92,19 @@ function FORMS.paged(c, o)
   c.pages, o.pages, o.kv_lengths = rows, T.tensor(rows, "i32"), positions(c.lengths)
 end
 
+---Mostly what the decoding kernels take: few queries, no chain, and at times more keys than a warp looks up at once.
+function FORMS.decoding(c, o)
+  c.queries = pick { 1, 1, 1, 2, 3, 4 }
+  c.heads = c.key_heads * random(c.most < 64 and 2 or math.floor(16 / c.queries))
+  if c.most >= 64 then
+    c.width = pick { 8, 40, 64, 64, 96, 128, 128 }
+    c.value_width = chance(0.7) and c.width or pick { 16, 64, 72, 128 }
+    c.keys = chance(0.3) and random(5000) or c.keys
+  end
+  c.is_plain = true
+  pick { FORMS.dense, FORMS.paged }(c, o)
+end
+
 local function cut_into_blocks(c)
   c.queries, c.keys = math.max(c.queries, 1), math.max(c.keys, 1)
   local block = c.most < 64 and 16 or pick { 16, 32, 64, 128 }
@@ -144,7 +157,7 @@ local function add_rules(c, o)
   o.scale = chance(0.2) and pick { 0.3, 0.02, 0, -0.1 } or nil
   o.sinks = chance(0.25) and strided({ c.heads }, pick(FLOATS)) or nil
   o.deterministic = pick { true, false }
-  c.steps = chance(0.35) and score_steps(c, o) or {}
+  c.steps = not c.is_plain and chance(0.35) and score_steps(c, o) or {}
   o.score = c.steps[1] and products.chain_of(c.steps)
 end
 
@@ -182,7 +195,7 @@ function attentions.draw(seed, form, backend)
   add_rules(c, o)
   make_operands(c, o)
   if not small and chance(0.5) then
-    o.config = { tile_m = chance(0.5) and 2 ^ random(0, 6) or nil,
+    o.config = { tile_m = chance(c.is_plain and 0.1 or 0.5) and 2 ^ random(0, 6) or nil,
       split = pick { 1, 2, 3, 7 }, key_split = pick { 1, 2, 5 } }
   end
   local named = {}

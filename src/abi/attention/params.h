@@ -34,6 +34,8 @@ typedef enum {
   TL_SCORES_CHAINED,  // the chain, on `before` x
 } tl_scoring;
 
+enum { TL_PARTIAL_GRAIN = 8 };  // each piece of a partial result's row is padded to so many floats
+
 // Matrices have batches for `outer` and heads for `inner`. Their rows are aligned to 16 bytes, and so are the ends of a
 // result's.
 typedef struct {
@@ -99,7 +101,6 @@ typedef struct {
   tl_map_strides strides[4];
   uint32_t* counter;  // of the tasks that have been drawn
   int16_t box_rows;   // of the other operands
-  int8_t prefetched;  // steps of a block's first task
   bool reads_once;    // no other block wants the same keys, so L2 should rather keep code and queries
   tl_attention_params common;
 } tl_hopper_attention_params;

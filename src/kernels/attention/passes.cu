@@ -1,4 +1,5 @@
 // Attention's small kernels, which go before and after the main ones.
+#include "kernels/attention/merge.cuh"
 #include "kernels/attention/result.cuh"
 #include "kernels/glue/thread.cuh"
 #include "kernels/ptx/reduce.cuh"
@@ -31,53 +32,7 @@ TL_PASS mark_blocks(const __grid_constant__ tl_marking p) {
   if (keys >= 0) mark_block(p, row / b.rows, p.by_keys ? keys : queries, p.by_keys ? queries : keys);
 }
 
-// ---- Merging the parts of split tiles, first to last. A warp takes a row.
-
-// Of out, a part's weight is its share of the softmax's denominator. Gradients just add up.
-struct Parts {
-  const float* first;
-  int64_t apart;
-  int count;
-  bool weighed;
-  float top;
-
-  TL_DEVICE float exponent(int part) const { return first[part * apart] * kLog2E; }
-  TL_DEVICE float weight(int part) const { return weighed ? fast_exp2(exponent(part) - top) : 1.f; }
-
-  TL_DEVICE Normalizer weigh(float sink) {
-    float most = kNoTop, sum = 0;
-    for (int part = lane_id(); part < count; part += 32) most = fmaxf(most, exponent(part));
-    weighed = true, top = lanes_max(most);
-    for (int part = lane_id(); part < count; part += 32) sum += weight(part);
-    return {top, lanes_sum(sum), sink};
-  }
-
-  // So that the sums' way from L2 overlaps that of the weights.
-  TL_DEVICE void prefetch(int col) const {
-    for (int part = 0; part < count; part++) prefetch_l1(first + part * apart + col);
-  }
-
-  TL_DEVICE float4 sum_at(int col) const {
-    float4 sum = {};
-#pragma unroll 8
-    for (int part = 0; part < count; part++) {
-      const float4 x = *reinterpret_cast<const float4*>(first + part * apart + col);
-      const float w = weight(part);
-      sum = {fmaf(w, x.x, sum.x), fmaf(w, x.y, sum.y), fmaf(w, x.z, sum.z), fmaf(w, x.w, sum.w)};
-    }
-    return sum;
-  }
-};
-
-static TL_DEVICE void store_four(const tl_matrix& m, int64_t offset, float4 x) {
-  if (m.dtype == TL_F32) {
-    *reinterpret_cast<float4*>(static_cast<float*>(m.data) + offset) = x;
-  } else {
-    const uint2 bits = m.dtype == TL_BF16 ? uint2{pack<TL_BF16>(x.x, x.y), pack<TL_BF16>(x.z, x.w)}
-                                          : uint2{pack<TL_F16>(x.x, x.y), pack<TL_F16>(x.z, x.w)};
-    *reinterpret_cast<uint2*>(static_cast<uint16_t*>(m.data) + offset) = bits;
-  }
-}
+// ---- Merging the parts of split tiles. A warp takes a row.
 
 // The main kernel has waited for whatever wrote the positions, so the task is found while that one still runs. The next
 // kernel may start as that one's blocks leave.
@@ -91,19 +46,21 @@ TL_PASS merge_parts(const __grid_constant__ tl_attention_params p) {
   await_previous_kernel();
   const OwnRow own(p.schedule, task, row);
   if (!is_first || !own.has_room) return;
-  Parts parts = {partial_row(p, task.slot, row), int64_t{p.partial_rows} * p.partial_pitch, task.parts};
-  float factor = 1;
-  if (p.sums == TL_SUMS_OUT) {
-    if (4 * lane_id() < p.widths[1]) parts.prefetch(p.partial_second + 4 * lane_id());
-    const Normalizer whole = parts.weigh(sink_of(p.sinks, own.head));
-    if (lane_id() == 0) p.lse[own.number(p.schedule.sequences, task)] = whole.lse;
-    factor = whole.factor;
-  }
-  for (int which = 0; which < 2; which++) {
+  const float* first = partial_row(p, task.slot, row);
+  const int64_t apart = int64_t{p.partial_rows} * p.partial_pitch;
+  const bool is_out = p.sums == TL_SUMS_OUT;
+  // Gradients just add up. A product that is not fused gives the heaviest part of out a weight of exactly 1.
+  const auto weight_of = [=](const float* part) { return Weight{is_out ? __fmul_rn(*part, kLog2E) : 0.f, 1.f}; };
+  for (int which = is_out; which < 2; which++) {
     const tl_matrix& m = p.results[which];
-    for (int col = 4 * lane_id(); m.data && col < p.widths[which]; col += 4 * 32) {
-      const float4 x = parts.sum_at(which * p.partial_second + col);
-      store_four(m, own.offset_in(m, task) + col, {factor * x.x, factor * x.y, factor * x.z, factor * x.w});
+    const int width = m.data ? p.widths[which] : 0;
+    for (int col = 4 * lane_id(); col < max(width, is_out); col += 4 * 32) {
+      const Merged merged =
+          merge_rows<8>(first, apart, task.parts, col < width ? which * p.partial_second + col : 0, weight_of);
+      const Normalizer whole(merged.top, merged.total, is_out ? sink_of(p.sinks, own.head) : 0.f);
+      if (is_out && col == 0) p.lse[own.number(p.schedule.sequences, task)] = whole.lse;
+      if (col < width)
+        store_four(m.data, m.dtype, own.offset_in(m, task) + col, merged.times(is_out ? whole.factor : 1.f));
     }
   }
 }

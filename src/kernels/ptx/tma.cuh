@@ -44,11 +44,6 @@ TL_DEVICE void tma_prefetch(const tl_tensor_map* map, BoxOrigin at) {
                "r"(at.z), "r"(at.w));
 }
 
-TL_DEVICE void tma_prefetch_5d(const tl_tensor_map* map, BoxOrigin at, int last) {
-  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(map), "r"(at.x),
-               "r"(at.y), "r"(at.z), "r"(at.w), "r"(last));
-}
-
 // Delivers the box to the same address, and counts it at the same barrier, in each block whose bit is set in `ranks`.
 TL_DEVICE void tma_multicast(uint32_t to, const tl_tensor_map* map, BoxOrigin at, uint32_t barrier, uint16_t ranks) {
   asm volatile(

@@ -1,6 +1,7 @@
 // Attention's configs: how many heads share a tile, and into how many parts long tiles are split.
 #include <math.h>
 
+#include "abi/attention/decoding.h"
 #include "core/dtype.h"
 #include "ops/layout/layout.h"
 #include "ops/positions.h"
@@ -8,8 +9,8 @@
 
 enum { MOST_SPLIT = 256, MOST_PARTIAL_BYTES = 48 << 20, SHORTEST_PORTION = 8 };
 
-// Besides its steps, a task takes about so many more, and so does the launch that merges parts.
-static const double TASK_STEPS = 1, MERGE_STEPS = 3;
+// Besides its steps, a task takes about so many more. So does merging parts, in a launch of its own or in decoding.
+static const double TASK_STEPS = 1, MERGE_STEPS = 3, DECODING_MERGE_STEPS = 1;
 
 static const tl_field FIELDS[] = {{"tile_m", TL_POWER_OF_TWO, 1, TL_ATTENTION_ROWS, NULL},
                                   {"split", TL_WHOLE, 1, MOST_SPLIT, NULL},
@@ -25,10 +26,11 @@ typedef struct {
 typedef struct {
   tl_dtype dtype;
   int32_t tile_rows, slots;  // own rows of the kernel; the blocks that run at once
+  int32_t decoding_slots;    // the same of the decoding kernel, if one suits
   int32_t sequences, heads, group, widths[2];
   int32_t block, most_heads;  // that share their blocks, and so can share a tile
   side sides[2];
-  int8_t backward, has_layout, packed, batch_invariant, steps;
+  int8_t on_hopper, backward, has_layout, packed, batch_invariant, steps;
 } traits;
 
 _Static_assert(sizeof(traits) <= sizeof(tl_traits), "the traits must fit");
@@ -68,9 +70,12 @@ static int traits_of(const tl_call* call, const tl_card* card, tl_backend backen
       tl_attention_kernel_for(backend, t->dtype, a->backward ? TL_SUMS_DQ : TL_SUMS_OUT, a->widths);
   const int block_heads = call->layout ? call->layout->heads : a->index_heads;
   t->tile_rows = kernel->rows, t->slots = card->sms * (backend == TL_HOPPER ? 1 : 2);
+  const tl_attention_kernel* decoding = tl_decoding_kernel_for(call);
+  t->decoding_slots = decoding ? card->sms * TL_DECODING_BLOCKS(decoding->widths[0]) : 0;
   t->sequences = s->count, t->heads = s->heads, t->group = s->group, t->widths[0] = a->widths[0],
   t->widths[1] = a->widths[1];
   t->block = a->block, t->most_heads = block_heads * s->group > s->heads ? 1 : s->group;
+  t->on_hopper = backend == TL_HOPPER;
   t->backward = a->backward, t->has_layout = call->layout != NULL, t->packed = a->q_offsets.given != NULL;
   t->batch_invariant = call->batch_invariant, t->steps = (int8_t)a->step_count;
   for (int by_keys = 0; by_keys <= a->backward; by_keys++)
@@ -87,13 +92,20 @@ static double count_tiles(const traits* t, bool by_keys, int tile_m) {
   return units * (t->packed ? floor(tiles) + 1 : ceil(tiles));
 }
 
-// The fewest tiles; then the fewest queries in each, if that fits a tile to the blocks or to a short sequence.
+static bool decodes(const traits* t, int tile_m, int split) {
+  return t->decoding_slots &&
+         tl_can_decode((int64_t)count_tiles(t, false, tile_m), t->group, t->sides[0].rows, tile_m, split);
+}
+
+// The fewest tiles; then the fewest queries in each, if that fits a tile to the blocks or to a short sequence. Past one
+// wave the Hopper kernel decodes faster, since it loads on from one tile to the next.
 static int choose_tile(const traits* t) {
   int best = t->tile_rows;
   for (int tile_m = best / 2; tile_m >= 1; tile_m /= 2) {
     const double gain = count_tiles(t, false, best) - count_tiles(t, false, tile_m);
     if (gain > 0 || (gain == 0 && (tile_m >= t->sides[0].rows || (t->block && tile_m >= t->block)))) best = tile_m;
   }
+  while (t->on_hopper && decodes(t, best, 1) && count_tiles(t, false, best) > t->decoding_slots) best *= 2;
   return best;
 }
 
@@ -111,10 +123,14 @@ static int choose_split(const traits* t, bool by_keys, int tile_m) {
     return (int)fmin(fmax(ceil(s->longest / fmax(tiles * s->mean / t->slots / 2, SHORTEST_PORTION)), 1), MOST_SPLIT);
   int best = 1;
   double least = INFINITY;
+  const bool is_decoding = decodes(t, tile_m, 1);
+  const double slots = is_decoding ? t->decoding_slots : t->slots;
+  const double merge = is_decoding ? DECODING_MERGE_STEPS : MERGE_STEPS;
   for (int split = 1; split <= tl_min(s->longest, MOST_SPLIT); split++) {
     if (split > 1 && partial_bytes(t, by_keys, tile_m, split) > MOST_PARTIAL_BYTES) break;
-    const double waves = ceil(tiles * split / t->slots), longest = ceil((double)s->longest / split) + TASK_STEPS;
-    const double time = fmax(waves * ((double)s->mean / split + TASK_STEPS), longest) + (split > 1 ? MERGE_STEPS : 0);
+    if (is_decoding && !decodes(t, tile_m, split)) break;
+    const double waves = ceil(tiles * split / slots), longest = ceil((double)s->longest / split) + TASK_STEPS;
+    const double time = fmax(waves * ((double)s->mean / split + TASK_STEPS), longest) + (split > 1 ? merge : 0);
     if (time < 0.95 * least) best = split, least = time;
   }
   return best;

@@ -6,7 +6,6 @@
 #include "plan/variant.h"
 
 enum { LINE_ELEMENTS = 64, UNIT_ELEMENTS = 8 };
-enum { PREFETCHED_STEPS = 2 };  // of all blocks, a third of L2. Twice as many are slower.
 
 _Static_assert(sizeof(tl_hopper_attention_params) <= 4096, "older drivers take no more of a kernel's arguments");
 _Static_assert(sizeof(tl_hopper_attention_params) - offsetof(tl_hopper_attention_params, common.score) <
@@ -44,7 +43,6 @@ int tl_plan_hopper_attention(tl_plan* plan, const tl_attention_kernel* kernel, c
   memcpy(&p.common, params, tl_bytes_in_use(&params->score, sizeof *params));
   p.box_rows = page ? tl_min(page & -page, kernel->step) : kernel->step, p.counter = plan->places.counters;
   p.reads_once = params->sums == TL_SUMS_OUT && s->units_a_group == 1 && s->sequences.queries <= 1 << s->shift;
-  p.prefetched = p.reads_once ? PREFETCHED_STEPS : 0;
   for (int i = 0; i < 4 && operands[i]; i++) {
     specs[i] = i < 2 ? map_of(operands[i], p.box_rows, 1) : map_of(operands[i], 1 << s->shift, s->tile_heads);
     const tl_matrix* m = &operands[i]->matrix;

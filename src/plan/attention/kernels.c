@@ -1,14 +1,14 @@
 // Attention on our kernels. Going forward it is one launch. The gradient takes one for what it needs of each query, one
 // that sums over keys for dq, and one or two that sum over queries for dk and dv; so no two blocks add to one element,
 // and the bits never vary. That works out the scores twice. If bits may vary, one launch sums all three instead. A
-// launch whose tiles are split is followed by one that merges them.
+// launch whose tiles are split is followed by one that merges them, except in decoding.
 #include <string.h>
 
 #include "plan/attention/parts.h"
 #include "plan/glue.h"
 #include "plan/variant.h"
 
-enum { UNIT_BYTES = 16, GRAIN = 8 };  // the second in floats of a partial result
+enum { UNIT_BYTES = 16 };
 enum { DQ_GRAIN = 64 };  // the sums of dq are padded to this, which is too wasteful for half as many columns
 
 static const double LOG2_E = 1.4426950408889634;
@@ -71,7 +71,7 @@ static void describe_scores(errand* e) {
   double before = 0, after = 0;
   tl_resolve_scores(e->call, &p->score, e->maps);
   p->scale = (float)a->scale;
-  if (a->step_count == 0 && a->scale > 0 && a->scale < 0x1p126) {
+  if (tl_has_plain_scores(e->call)) {
     p->scoring = TL_SCORES_PLAIN, p->factor = (float)(a->scale * LOG2_E);
   } else if (e->backend == TL_HOPPER && tl_is_soft_cap(e->call, &before, &after)) {
     p->scoring = TL_SCORES_CAPPED, p->before = (float)(a->scale * before), p->factor = (float)(after * LOG2_E);
@@ -88,8 +88,9 @@ static void make_room_for_parts(tl_plan* plan, tl_attention_params* p) {
                                         : 0;
   if (slots == 0) return;
   p->partial_rows = s->tile_heads << s->shift;
-  p->partial_second = (int32_t)tl_round_up(p->results[0].data ? p->widths[0] : p->sums == TL_SUMS_OUT, GRAIN);
-  p->partial_pitch = p->partial_second + (int32_t)tl_round_up(p->results[1].data ? p->widths[1] : 0, GRAIN);
+  p->partial_second =
+      (int32_t)tl_round_up(p->results[0].data ? p->widths[0] : p->sums == TL_SUMS_OUT, TL_PARTIAL_GRAIN);
+  p->partial_pitch = p->partial_second + (int32_t)tl_round_up(p->results[1].data ? p->widths[1] : 0, TL_PARTIAL_GRAIN);
   p->partials = tl_plan_temporary(plan, TL_F32, (tl_dims){3, {slots, p->partial_rows, p->partial_pitch}}).data;
 }
 
@@ -112,6 +113,13 @@ static int plan_portable(const errand* e, const tl_attention_kernel* kernel, con
                                        .shared = kernel->shared_bytes, .early = true}};
   return tl_add_kernel(e->plan, &params->score, e->maps, (tl_kernel_source){kernel->source, .scores = true}, action, &p,
                        sizeof p);
+}
+
+static const tl_attention_kernel* decoding_kernel(const errand* e) {
+  const tl_sequences* s = &e->call->attention.sequences;
+  const int64_t tiles = (int64_t)s->count * s->heads / s->group;
+  const bool fits = tl_can_decode(tiles, s->group, s->queries, e->config->tile_m, e->config->split);
+  return fits ? tl_decoding_kernel_for(e->call) : NULL;
 }
 
 static int plan_launch(const errand* e, const tl_attention_kernel* kernel, tl_attention_params* p) {
@@ -141,7 +149,9 @@ static int plan_sums(const errand* e, tl_sums sums, const tl_tensor* first, cons
     if (results[i]) written[i] = writable(e->plan, results[i]), p.results[i] = tl_heads_of(&written[i]);
   }
   if (sums != TL_SUMS_OUT && !results[0] && !results[1]) return 0;
-  TL_TRY(plan_launch(e, tl_attention_kernel_for(e->backend, p.dtype, sums, p.widths), &p));
+  const tl_attention_kernel* decoding = decoding_kernel(e);
+  TL_TRY(decoding ? tl_plan_decoding(e->plan, decoding, e->operands, &p, e->config)
+                  : plan_launch(e, tl_attention_kernel_for(e->backend, p.dtype, sums, p.widths), &p));
   for (int i = 0; i < 2; i++) {
     if (results[i] && written[i].data != results[i]->data) TL_TRY(tl_plan_copy(e->plan, results[i], &written[i], 0));
   }
@@ -183,7 +193,7 @@ static int plan_all_sums(errand* e, tl_query_params p) {
   p.sums.plane = count_queries(&p) * TL_DQ_RUN, e->params.dq = p.sums;
   TL_TRY(plan_deltas(e->plan, &p));
   TL_TRY(plan_sums(e, TL_SUMS_ALL, gradients[TL_INPUT_K], gradients[TL_INPUT_V]));
-  TL_TRY(plan_pass(e->plan, "round_dq", count_queries(&p) * p.sums.cols / GRAIN, &p));
+  TL_TRY(plan_pass(e->plan, "round_dq", count_queries(&p) * p.sums.cols / (UNIT_BYTES / 2), &p));
   return written.data == dq->data ? 0 : tl_plan_copy(e->plan, dq, &written, 0);
 }
 

@@ -22,6 +22,9 @@ int tl_place_blocks(tl_plan* plan, const tl_call* call, tl_blocks* blocks);
 // The score chain, with queries for its rows, and its maps by their steps' `which`.
 void tl_resolve_scores(const tl_call* call, tl_program* program, struct tl_map* maps[TL_MAX_CHAIN]);
 
+// Whether there is no chain, and a scale that the exponential can take.
+bool tl_has_plain_scores(const tl_call* call);
+
 // Whether the chain is a soft cap: tanh between two scalars, of which the second is positive. It gives those.
 bool tl_is_soft_cap(const tl_call* call, double* before, double* after);
 
@@ -48,6 +51,11 @@ typedef struct {
 const tl_attention_kernel* tl_attention_kernel_for(tl_backend backend, tl_dtype dtype, tl_sums sums,
                                                    const int32_t widths[2]);
 
+// The decoding kernel for a call, or NULL; and whether such a kernel can run this config. It has a tile for each key
+// head of each sequence.
+const tl_attention_kernel* tl_decoding_kernel_for(const tl_call* call);
+bool tl_can_decode(int64_t tiles, int group, int queries, int tile_m, int split);
+
 // Fills in a schedule whose `sequences` and `by_keys` are set. It may add launches that prepare the masks.
 int tl_schedule_attention(tl_plan* plan, const tl_call* call, const tl_attention_kernel* kernel,
                           const tl_attention_config* c, tl_attention_schedule* s);
@@ -67,6 +75,10 @@ typedef struct {
 // `operands` are the other two, and then the own.
 int tl_plan_hopper_attention(tl_plan* plan, const tl_attention_kernel* kernel, const tl_lines* const operands[4],
                              const tl_attention_params* params, struct tl_map* const* maps);
+
+// `operands` are q, k and v. Of the schedule in `given`, only the sequences are set.
+int tl_plan_decoding(tl_plan* plan, const tl_attention_kernel* kernel, const tl_lines operands[3],
+                     const tl_attention_params* given, const tl_attention_config* c);
 
 int tl_plan_attention_kernels(tl_plan* plan, const tl_call* given, const tl_choice* choice);
 

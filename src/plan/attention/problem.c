@@ -51,6 +51,11 @@ void tl_resolve_scores(const tl_call* call, tl_program* program, tl_map* maps[TL
   }
 }
 
+bool tl_has_plain_scores(const tl_call* call) {
+  const tl_attention_call* a = &call->attention;
+  return a->step_count == 0 && a->scale > 0 && a->scale < 0x1p126;
+}
+
 static bool take_scalar(const tl_bound_step** next, const tl_bound_step* end, double* scalar) {
   const bool is_scalar = *next < end && (*next)->step.kind == TL_STEP_AFFINE && (*next)->step.b == 0;
   *scalar = is_scalar ? (*next)++->step.a : 1;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/attention/hopper/loader.cuh"
-#include "kernels/attention/hopper/prefetcher.cuh"
 #include "kernels/attention/hopper/products.cuh"
 #include "kernels/attention/hopper/scheduler.cuh"
 #include "kernels/attention/result.cuh"
@@ -130,8 +129,6 @@ TL_DEVICE void attention_block(const tl_hopper_attention_params& p) {
       load_operands<S>(p, warp == kLoaderWarp1);
     } else if constexpr (S::kByKeys) {
       stage_statistics<S>(p.common);
-    } else if constexpr (S::kSums == TL_SUMS_OUT) {
-      if (p.prefetched) prefetch_first_steps<S>(p);
     }
   }
 }

@@ -12,8 +12,7 @@
 
 constexpr int kMathWarps = 8, kMathThreads = 32 * kMathWarps;
 
-// The third warpgroup has one warp for each of these jobs. The spare one stages statistics for a gradient by keys, or
-// prefetches for decoding.
+// The third warpgroup has one warp for each of these jobs. The spare one stages statistics for a gradient by keys.
 enum Role { kSchedulerWarp = kMathWarps, kLoaderWarp0, kLoaderWarp1, kSpareWarp };
 
 // A step, and what it is to the stream.

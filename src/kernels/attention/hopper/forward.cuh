@@ -83,7 +83,7 @@ class MainLoop {
     return stream.run_inner([&] { return inner_round<true>(); }), true;
   }
 
-  // In decoding the second warpgroup has no rows, and only hands back its turns and its stages.
+  // With few queries the second warpgroup has no rows, and only hands back its turns and its stages.
   TL_DEVICE void sit_out() {
     do {
       stream.wait_for_next(), stream.move_on(), stream.read_order();

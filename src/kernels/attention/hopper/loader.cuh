@@ -28,7 +28,6 @@ struct RowsBox {
   TL_DEVICE void load(uint32_t to, uint32_t barrier, Policy... policy) const {
     tma_load_5d(to, map, at, high_digit, barrier, policy...);
   }
-  TL_DEVICE void prefetch() const { tma_prefetch_5d(map, at, high_digit); }
 };
 
 template <class S>
