@@ -32,8 +32,9 @@ extern "C" __global__ __launch_bounds__(TL_REFERENCE_THREADS,
                                         6) void product_f64(const __grid_constant__ tl_reference_product p) {
   __shared__ __align__(16) struct {
     double left[32][TL_PATCH_ROWS + 2], right[32][TL_PATCH_COLS + 1];
+    int64_t below[TL_PATCH_ROWS];  // how far each row's factor lies from the first row's, which is the same at any term
   } of_warps[TL_REFERENCE_THREADS / 32];
-  auto& [left, right] = of_warps[threadIdx.x / 32];
+  auto& shared = of_warps[threadIdx.x / 32];
   tl_place at = column_top(p.running);
   if (at.outer >= p.running.outer) return;
   if (at.row + TL_PATCH_ROWS <= tl_first_row(&p.running) || at.row >= tl_end_row(&p.running)) return;
@@ -41,22 +42,27 @@ extern "C" __global__ __launch_bounds__(TL_REFERENCE_THREADS,
   const int cols = min(TL_PATCH_COLS, p.running.n - (at.col - lane));
   const tl_place corner = tl_dense_place(&p.running, {at.outer, at.inner, at.row, at.col - lane});
   const tl_terms terms = tl_terms_of(&p, corner);
+  const auto left_offset = [&](int row, int64_t term) {
+    return tl_left_offset(&p, {corner.outer, corner.inner, corner.row + row, 0}, term);
+  };
+  if (lane < rows && terms.begin < terms.end)
+    shared.below[lane] = left_offset(lane, terms.begin) - left_offset(0, terms.begin);
+  __syncwarp();
   tl_dot dots[TL_PATCH_ROWS] = {};
   for (int64_t first = terms.begin; first < terms.end; first += 32) {
     const int count = int(min(int64_t{32}, terms.end - first));
     if (lane < count) {
-      const int k = tl_term_k(&p, first + lane);
-      const auto in_a = [&](int i) {
-        return tl_left_offset(&p, {corner.outer, corner.inner, corner.row + i, 0}, first + lane);
-      };
-      const auto in_b = [&](int i) { return tl_place_offset(&p.b, {corner.outer, corner.inner, k, corner.col + i}); };
-      read_factors<TL_PATCH_ROWS>(p.a, rows, in_a, left[lane]);
-      read_factors<TL_PATCH_COLS>(p.b, cols, in_b, right[lane]);
+      const int64_t in_a = left_offset(0, first + lane);
+      const int64_t in_b = tl_place_offset(&p.b, {corner.outer, corner.inner, tl_term_k(&p, first + lane), corner.col});
+      read_factors<TL_PATCH_ROWS>(
+          p.a, rows, [&](int i) { return in_a + shared.below[i]; }, shared.left[lane]);
+      read_factors<TL_PATCH_COLS>(
+          p.b, cols, [&](int i) { return in_b + i * p.b.col; }, shared.right[lane]);
     }
     __syncwarp();
     for (int t = 0; t < count; t++) {
 #pragma unroll
-      for (int i = 0; i < TL_PATCH_ROWS; i++) tl_dot_add(&dots[i], left[t][i], right[t][lane]);
+      for (int i = 0; i < TL_PATCH_ROWS; i++) tl_dot_add(&dots[i], shared.left[t][i], shared.right[t][lane]);
     }
     __syncwarp();
     if ((first - terms.begin + 32) % TL_DOT_RUN != 0) continue;
