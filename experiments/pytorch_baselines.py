@@ -12,7 +12,7 @@ import argparse
 import re
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -149,15 +149,25 @@ def block_mask(seq: int, rule: Any) -> Any:
     return create_block_mask(lambda b, h, i, j: (j <= i) & (i - j < rule), None, None, seq, seq, "cuda")
 
 
-def attention(way: str, size: tuple[int, ...], rule: Any, backward: bool, cache: tuple[int, ...] | None = None) -> Run:
+@cache
+def compiled_flex() -> Callable[..., Tensor]:
+    return compiled(flex_attention)
+
+
+def attention_by(way: str, seq: int, rule: Any) -> Callable[..., Tensor]:
+    """A function of q, k and v. Under any rule cuDNN's is causal."""
+
     def cudnn(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-            return F.scaled_dot_product_attention(q, k, v, is_causal=bool(rule), enable_gqa=bool(cache))
+            return F.scaled_dot_product_attention(q, k, v, is_causal=bool(rule), enable_gqa=q.shape[1] > k.shape[1])
 
-    run: Callable[..., Tensor] = cudnn
-    if way == "FlexAttention":
-        run = partial(compiled(flex_attention), block_mask=block_mask(size[2], rule), enable_gqa=bool(cache))
-    qkv = [randn(*shape).requires_grad_(backward) for shape in (size, cache or size, cache or size)]
+    return cudnn if way == "cuDNN" else partial(compiled_flex(), block_mask=block_mask(seq, rule), enable_gqa=True)
+
+
+def attention(way: str, size: tuple[int, ...], rule: Any, backward: bool, keys: tuple[int, ...] | None = None) -> Run:
+    torch.compiler.reset()
+    run = attention_by(way, size[2], rule)
+    qkv = [randn(*shape).requires_grad_(backward) for shape in (size, keys or size, keys or size)]
     if not backward:
         return partial(run, *qkv)
     return partial(torch.autograd.grad, run(*qkv), qkv, randn(*size), retain_graph=True)
