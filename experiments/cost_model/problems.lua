@@ -86,7 +86,7 @@ function problems.product(p, make)
     local stages = math.ceil(p.k / 128)
     o.a_scale, o.b_scale = make({ p.m, stages }, "f32"), make({ stages, math.ceil(p.n / 128) }, "f32")
   end
-  return function() return b and T.gemm(a, b, o) or T.gemm_symmetric(a) end
+  return function() return b and T.gemm(a, b, o) or T.gemm_symmetric(a, a:t(), o) end
 end
 
 ---@generic V
@@ -136,7 +136,7 @@ local RARE = {
   end,
   function()
     local m = size(512, 6144, 256)
-    return { kind = "symmetric", m = m, n = m, k = pick { m, width() } }
+    return { kind = "symmetric", m = m, n = m, k = pick { m, width() }, chain = pick { false, "residual" } or nil }
   end,
   function()
     local grouped = { count = size(4, 64, 4), n = size(512, 4096, 256) }

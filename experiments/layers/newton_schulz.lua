@@ -11,7 +11,7 @@ local A, B, C = 3.4445, -4.7750, 2.0315
 return function(x, steps, symmetric)
   for _ = 1, steps do
     local gram = symmetric(x, x:t())
-    local polynomial = symmetric(gram, gram, { epilogue = T.chain():mul(C):add(gram, B) })
+    local polynomial = symmetric(gram, gram:t(), { epilogue = T.chain():mul(C):add(gram, B) })
     x = T.gemm(polynomial, x, { epilogue = T.chain():add(x, A) })
   end
   return x

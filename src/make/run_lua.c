@@ -1,4 +1,5 @@
-// Runs its argument as Lua. The build compiles bytecode with it, which only the LuaJIT that is linked can be trusted to.
+// Runs its argument as Lua. The build compiles bytecode with it, which only the LuaJIT that is linked can be trusted
+// to.
 #include <lauxlib.h>
 #include <lualib.h>
 

@@ -45,6 +45,32 @@ test("the usual chains, turned or not, with one tile to a block or several", fun
   end
 end)
 
+test("a matrix that is added first comes through the ring, under any tile and cluster", function()
+  needs_hopper()
+  local sizes = test.small and { { 88, 272, 72 } } or { { 88, 272, 0 }, { 200, 264, 136 }, { 4104, 3088, 200 } }
+  for _, size in ipairs(sizes) do
+    local m, n, k = unpack(size)
+    local a, b, matrix, bias = T.randn { 2, m, k }, T.randn { n, k }:t(), T.randn { 2, m, n }, T.randn { n }
+    local chains = { T.chain():add(matrix), T.chain():mul(0.1):add(matrix:slice { 0, 1 }, -3):relu(),
+      T.chain():mul(0.1):bias(bias):add(matrix):gelu_tanh(), T.chain():add(matrix):keep():mul(matrix) }
+    for i, tile in ipairs(TILES) do
+      for j, chain in ipairs(chains) do
+        check(a, b, { tile_m = tile[1], pingpong = tile[2], tile_n = ({ tile[4], 80, tile[4] - 48 })[(i + j) % 3 + 1],
+          cluster_m = 1 + j % 2, cluster_n = j < 3 and 1 or 2, swap_ab = false, split_k = 1 }, chain)
+      end
+    end
+  end
+end)
+
+test("adding a matrix gives the same bits every time", function()
+  needs_hopper()
+  local size = test.small and 256 or 4096
+  local a, b = operands(size, size, 64, 0)
+  local o = { epilogue = T.chain():add(T.randn { size, size }), config = { tile_m = 128, pingpong = false } }
+  local first = T.gemm(a, b, o)
+  for _ = 1, test.small and 1 or 200 do test.equal((T.gemm(a, b, o) - first):abs():max(), 0) end
+end)
+
 test("a lone -inf gives 0 through a streamed activation, wherever it lies", function()
   needs_hopper()
   local a, b = operands(200, 272, 72, 0)
@@ -68,8 +94,8 @@ test("a sparse result of wide blocks, in every tile, with blocks absent from a b
     for form, chain in ipairs { T.chain(), T.chain():mul(0.5):bias(T.randn { 9 * block }):keep():relu() } do
       local o = { dtype = form == 1 and "bf16" or "f16" }
       local a, b = T.randn({ 3, 2, 5 * block, 72 }, o), T.randn({ 3, 2, 9 * block, 72 }, o):t()
-      for _, tile in ipairs { { 64, false }, { 192, false }, { 256, false }, { 64, true }, { 128, true }, { 192, true } } do
-        local config = { tile_n = tile[1], pingpong = tile[2], cluster_n = form }
+      for i, width in ipairs { 64, 192, 256, 64, 128, 192 } do
+        local config = { tile_n = width, pingpong = i > 3, cluster_n = form }
         test.checks(function() return T.gemm(a, b, { layout = L, config = config, epilogue = chain }) end,
           config_text(config))
       end

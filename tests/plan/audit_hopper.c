@@ -12,7 +12,9 @@ static void audit_reach(const audit* a, int place, const tl_schedule* s) {
   tl_tensor_map_spec map = a->action->maps[place];
   map.strides[0] = 1;
   if (place < 2 && s->shape == TL_SHAPE_K_GROUPS) map.sizes[2] = 1;
-  if (map.rank > 0) audit_memory(a, place < 2 ? READS : WRITES, map.data, map.dtype, map.rank, map.sizes, map.strides);
+  if (map.rank > 0)
+    audit_memory(a, place < 2 || place == TL_ADDEND_MAP ? READS : WRITES, map.data, map.dtype, map.rank, map.sizes,
+                 map.strides);
 }
 
 // Along the map's axis, of the box that lands at this line of a stage.
@@ -98,6 +100,20 @@ static void audit_ending(const tl_hopper_params* p, int rows, int cols) {
     CHECK(step->operand.col || (streams && e->which / 3 == TL_RESULT_COLUMNS));
     CHECK(p->row_bytes >= (step->operand.col ? cols : 2 * rows) * (int)sizeof(float));
   }
+}
+
+// The addend's panels cover the tile, and fit the stages. Only loaders of dense operands fetch them.
+static void audit_addend(const audit* a, int rows) {
+  const tl_hopper_params* p = a->action->params;
+  const tl_product* gemm = &p->common.gemm;
+  const tl_tensor_map_spec* map = &a->action->maps[TL_ADDEND_MAP];
+  CHECK((map->rank > 0) == (p->addend_panels > 0));
+  if (!p->addend_panels) return;
+  CHECK(rows <= 64 * TL_MOST_ADDEND_STRIPS);
+  CHECK(p->feeds[0].dense && p->feeds[1].dense && !p->has_parts && (!p->pingpong || p->reuses_stages));
+  CHECK(map->dtype == TL_BF16 && map->box[0] == 64 && 2 * map->box[1] == gemm->schedule.tile_m);
+  CHECK(p->addend_panels == tl_ceil_div(gemm->schedule.tile_n, 64) && gemm->addend.panels_a_stage > 0);
+  CHECK(gemm->addend.panels_a_stage * gemm->schedule.tile_m * TL_LINE_BYTES <= p->stage_bytes);
 }
 
 // What the arguments say twice, they say alike.
@@ -199,6 +215,7 @@ void audit_hopper(audit* a) {
   audit_stage(p, room, width);
   audit_shared_memory(p, launch, cols, room);
   audit_ending(p, rows, cols);
+  audit_addend(a, rows);
   audit_repeats(p);
   for (int i = 0; i < a->action->map_count; i++) audit_reach(a, i, s);
   audit_product(a, &p->common, audit_math(a, rows / 64 * cols, width));

@@ -40,9 +40,8 @@ enum {
 enum { TL_PASS_WARPS = 8, TL_PASS_COLS = 64 };
 
 typedef struct {
-  int32_t size;              // of the schedule
-  int32_t slabs;             // for each warp
-  int32_t prefetched_steps;  // the chain's first so many hold all the operands worth prefetching
+  int32_t size;   // of the schedule
+  int32_t slabs;  // for each warp
   tl_product gemm;
 } tl_gemm_params;
 
@@ -132,10 +131,12 @@ typedef struct {
   float low, high;      // of the clamp
 } tl_ending;
 
+enum { TL_ADDEND_MAP = 4, TL_MOST_ADDEND_STRIPS = 2 };  // a warp with three would spill
+
 // A launch starts with cold caches, and a warp waits some hundred cycles for each 64 bytes of arguments that it reads.
 // So the math warps find what they need in the first 64 after the scales, and the loaders in the four that follow.
 typedef struct {
-  tl_tensor_map maps[4];  // A; B; the result's whole slabs; and its narrower last one, or its mirror image
+  tl_tensor_map maps[5];  // A; B; the result's whole slabs; its narrower last one, or its mirror image; the addend
   tl_stage_scales scales[2];
   int32_t stages, stage_bytes;
   int32_t slabs_at, rows_at;      // bytes from the first stage
@@ -150,10 +151,10 @@ typedef struct {
   uint8_t last_slab;              // its columns, or 0 if all are whole
   bool gathers;                   // A is copied without TMA
   bool pingpong;
-  bool plain;       // as tl_is_plain says
-  bool prefetches;  // the chain has steps whose operands are worth it
+  bool plain;  // as tl_is_plain says
   bool has_parts, merges_in_cluster;
-  bool reuses_stages;  // a block has only one tile, after which the slabs and partial sums take the stages' place
+  bool reuses_stages;     // a block has only one tile, after which the slabs and partial sums take the stages' place
+  uint8_t addend_panels;  // of a tile, or 0 if there is no addend
   tl_ending ending;
   tl_feed feeds[2];
   tl_gemm_params common;

@@ -92,6 +92,13 @@ typedef struct {
   int32_t part, parts;  // which of the whole tile's partial sums that is, and how many there are
 } tl_tile;
 
+// What the Hopper launcher makes of a chain that starts by adding a matrix: x scale + weight matrix.
+typedef struct {
+  float scale, weight;
+  uint8_t panels_a_stage;
+  bool by_inner, by_outer;
+} tl_addend;
+
 typedef struct {
   tl_schedule schedule;
   tl_operand a, b;
@@ -101,5 +108,6 @@ typedef struct {
   tl_sparsity sparsity;
   float* partials;    // room for a tile at each `partial`
   uint32_t* counter;  // zeros that are left as zeros: two for the dynamic scheduler, then those of TL_MERGE_GRID
+  tl_addend addend;
   tl_program chain;
 } tl_product;

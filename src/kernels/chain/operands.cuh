@@ -117,35 +117,3 @@ TL_DEVICE void apply_operand(Acc& acc, const Patch<Placement>& patch, const tl_i
     if constexpr (selected(TL_OPERANDS, kByElement)) apply_matrix(acc, patch, step);
   }
 }
-
-// Asks L2 for the rows of a matrix.
-template <class Acc, class Placement>
-TL_DEVICE void prefetch_matrix(const Patch<Placement>& patch, const tl_matrix& m) {
-  const int lane = lane_id(), row = lane % 16, line = slab_cols(m.dtype);
-#pragma unroll 1
-  for (int strip = 0; strip < Acc::kStrips; strip++) {
-    const Region w = patch.template region<Acc::kCols>(strip, 0, Acc::kCols);
-#pragma unroll 1
-    for (int col = lane / 16 * line; row < w.rows && col < w.cols; col += 2 * line) {
-      if (const char* address = patch.locate(m, w.row + row, w.col + col)) prefetch_l2(address);
-    }
-  }
-}
-
-// Fetches the matrices that this patch will add or multiply by, a main loop ahead of their use. dact's is too large
-// for that and is streamed anyway, so of it only the start of each row is fetched. It looks at the first `steps` steps.
-template <class Acc, class Placement>
-TL_DEVICE void prefetch_operands(const tl_program& chain, const int& steps, Patch<Placement> patch) {
-#pragma unroll 1
-  for (int pc = 0; pc < steps; pc++) {
-    const tl_instruction& s = chain.steps[pc];
-    const int strip = lane_id() / TL_SLAB_ROWS % Acc::kStrips, row = lane_id() % TL_SLAB_ROWS;
-    patch.gates += tl_is_gate(s.kind);
-    if (s.kind == TL_STEP_DACT) {
-      const Region w = patch.template region<Acc::kCols>(strip, 0, 1);
-      if (row < w.rows && w.cols > 0) prefetch_l2(patch.locate(s.operand, w.row + row, w.col << tl_is_gate(s.which)));
-    } else if ((s.kind == TL_STEP_MUL || s.kind == TL_STEP_ADD) && s.operand.col == 1 && s.operand.row != 0) {
-      if constexpr (selected(TL_OPERANDS, kByElement)) prefetch_matrix<Acc>(patch, s.operand);
-    }
-  }
-}

@@ -37,9 +37,8 @@ TL_DEVICE void fold_slab_columns(Fold& fold, uint32_t slab, int rows) {
 
 template <class Placement>
 TL_DEVICE void store_fold(const Patch<Placement>& patch, const tl_matrix& m, int row, int col, bool wanted, float x) {
-  float* to = static_cast<float*>(m.data) + patch.tile.outer * m.outer + patch.tile.inner * m.inner;
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.f32 [%0], %1;}" ::"l"(to + row * m.row + col * m.col),
-               "f"(x), "r"(int(wanted)));
+  float* to = element_of<float>(m, patch.tile, row, col);
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.f32 [%0], %1;}" ::"l"(to), "f"(x), "r"(int(wanted)));
 }
 
 template <class Acc, class Placement>

@@ -25,6 +25,12 @@ struct DensePlacement {
   TL_DEVICE int within_block(int position) const { return position; }
 };
 
+// In a dense matrix whose dtype is known.
+template <class Element, class Tile>
+TL_DEVICE Element* element_of(const tl_matrix& m, const Tile& tile, int row, int col) {
+  return static_cast<Element*>(m.data) + tile.outer * m.outer + tile.inner * m.inner + row * m.row + col * m.col;
+}
+
 // Up to 16 rows of a matrix. It may be empty.
 struct Region {
   int row, col, rows, cols;

@@ -48,6 +48,9 @@ int tl_plan_folds(tl_plan* plan, const tl_folds* folds);
 // The program, with what the kernels can skip folded away; then the fields of `params` that follow from the product.
 int tl_prepare_params(tl_gemm_params* params, const tl_problem* p);
 
+// The part of that which must be done again if the chain changes.
+void tl_count_slabs(tl_gemm_params* params);
+
 // Whether the step is of this kind, TL_STEP_MUL or TL_STEP_ADD, with a row for its operand. An added row's weight must
 // be a number, and not 0.
 bool tl_is_plain_row(const tl_instruction* step, tl_step_kind kind);
@@ -57,6 +60,14 @@ int tl_size_grid(const tl_card* card, const tl_gemm_params* params, int blocks_a
 
 // Makes the chain's last store a TL_STEP_SEND if TMA can take it.
 void tl_choose_sender(tl_product* gemm, const tl_hopper_kernel* kernel);
+
+// Whether no block has more than one tile.
+static inline bool tl_has_lone_tiles(const tl_hopper_params* p, const tl_launch* launch) {
+  return launch->grid == (int64_t)p->common.size * p->sharers;
+}
+
+// If the loaders can fetch a matrix that the chain starts by adding, takes that step out of it and gives the matrix.
+tl_matrix tl_take_addend(tl_hopper_params* p, const tl_launch* launch, bool batch_invariant);
 
 // The way that the chain can take if all its rows are staged, and its steps in that way's terms.
 tl_ending tl_stream_of(const tl_hopper_params* p, const tl_hopper_kernel* kernel);

@@ -7,7 +7,7 @@
 #include "plan/planner.h"
 
 enum { TL_MOST_SWIZZLE = 1024, TL_MOST_SPLITS = 256 };
-enum { TL_STORE_CYCLES = 6 };  // of a chain's last step
+enum { TL_STORE_CYCLES = 6, TL_MATRIX_CYCLES = 20 };  // of a chain's last step, and of one that reads a matrix
 
 // A sparse B counts as the transposed product.
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
   bool tf32, a_by_rows, b_by_rows, gather, gated, dact, sparse_b, reordered, batch_invariant;
   bool fp8, fast, is_e5m2[2];  // FP8 counts as half as much bf16
   int8_t scalings[2];          // of a and b, in the bits of fp8.h
-  bool quantizes;
+  bool quantizes, has_addend;
   bool reduces[2];  // along the result's rows; along its columns
   bool expanded;    // the kernels multiply a dense copy of the sparse operand, so the shape is dense
 } tl_gemm_traits;

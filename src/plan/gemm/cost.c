@@ -21,7 +21,8 @@ typedef struct {
   double first_reads;                  // the share of all loads that are of a line's first use
   double boxes, ring;                  // of a stage's busier loader; the stages that shared memory holds
   double passes, scaling_cycles;       // of an FP8 stage
-  double copying;                      // the time of the launches that prepare the operands
+  double chain_cycles;
+  double copying;  // the time of the launches that prepare the operands
 } model;
 
 // fmin and fmax are calls, and a search makes thousands of estimates.
@@ -105,7 +106,8 @@ static void describe_stage(model* m, int splits) {
   m->ring = greater(floor(lesser(room * slots / m->loaded_kib, TL_HOPPER_MAX_STAGES)) / slots, 1.5);
 }
 
-static model model_of(const tl_cost_weights* w, const tl_gemm_traits* t, const tl_gemm_config* c, int splits) {
+static model model_of(const tl_cost_weights* w, const tl_gemm_traits* t, const tl_gemm_config* c, double cells,
+                      int splits) {
   model m = {w,
              t,
              c,
@@ -114,6 +116,10 @@ static model model_of(const tl_cost_weights* w, const tl_gemm_traits* t, const t
              .sharers = c->cluster_m * c->cluster_n};
   m.own_strips = c->tile_m / (c->pingpong ? 64. : 128.);
   m.strips = m.rows > 64 * m.own_strips ? 2 * m.own_strips : m.own_strips;
+  const bool feeds_addend = t->has_addend && !c->swap_ab && splits == 1 && m.own_strips <= TL_MOST_ADDEND_STRIPS &&
+                            (!c->pingpong || cells <= tl_slots_for(t, c));
+  const double matrices = feeds_addend * w->addend + (t->matrices - feeds_addend) * w->matrix;
+  m.chain_cycles = t->chain_cycles + matrices - t->matrices * TL_MATRIX_CYCLES;
   describe_stage(&m, splits);
   return m;
 }
@@ -152,11 +158,12 @@ static double chain_time(const model* m, double cols) {
   const bool crowded = m->t->dact && m->own_strips * m->c->tile_n > 256;
   const double value =
       w->value * (crowded ? w->crowded_dact : 1) * (1 + w->cut_dact * (m->t->dact && slabs * 64 > cols));
-  const double strip = slabs * w->slab + cols / 64 * m->t->chain_cycles * value + (slabs * 64 > cols) * w->cut_slab;
+  const double strip = slabs * w->slab + cols / 64 * m->chain_cycles * value + (slabs * 64 > cols) * w->cut_slab;
   const double lookup = m->t->shape == TL_SHAPE_SAMPLED ? w->lookup + w->lookup_blocks * cols / m->t->block : 0;
   const double steps =
       has_steps(m) && m->c->swap_ab ? w->turned_steps + m->t->matrices * strips * slabs * w->turned_matrix : 0;
-  const double diagonal = m->t->shape == TL_SHAPE_TRIANGLE ? strips * w->diagonal * (1 + (slabs * 64 > cols)) : 0;
+  const double diagonal =
+      m->t->shape == TL_SHAPE_TRIANGLE ? strips * (w->diagonal + (slabs * 64 > cols) * w->cut_diagonal) : 0;
   return (w->chain + steps + diagonal + strips * strip + lookup) * (m->c->swap_ab ? w->turned_chain : 1) *
          (m->strips > m->own_strips ? w->shared_chain : 1);
 }
@@ -232,7 +239,7 @@ static double end_time(const model* m, const tl_split* split, double blocks) {
 
 double tl_estimate_cost(const tl_gemm_traits* t, const tl_gemm_config* c, const tl_gemm_work* work,
                         const tl_split* split, const tl_cost_weights* w) {
-  const model m = model_of(w, t, c, split->splits);
+  const model m = model_of(w, t, c, work->cells, split->splits);
   const int parts = split->merge == TL_MERGE_CLUSTER ? split->splits : 1, cluster = (int)m.sharers * parts;
   const double slots = greater(t->clusters[cluster], 1) * parts, jobs = (work->cells - split->unsplit) * split->splits;
   const double blocks = lesser(jobs + split->unsplit, slots) * m.sharers,

@@ -66,6 +66,11 @@ static void map_blocks(const tl_schedule* s, const tl_matrix* m, const tl_layout
   set_axis(spec, 2, l->nnz, m->inner);
 }
 
+static void map_addend(const tl_schedule* s, const tl_matrix* m, tl_tensor_map_spec* spec) {
+  const tl_operand rows = {m->data, m->outer, m->inner, m->row, s->m, s->n, false, TL_SOURCE_DENSE};
+  map_matrices(s, &rows, m->dtype, s->tile_m / 2, spec);
+}
+
 // Tiles end in slabs of one width, or if they are all split, their shares do.
 static void map_result(const tl_problem* problem, tl_hopper_params* p, tl_tensor_map_spec maps[2]) {
   const tl_product* gemm = &p->common.gemm;
@@ -135,13 +140,14 @@ int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p
   const tl_hopper_kernel* kernel = tl_kernel_for(c);
   const bool light = c->light && tl_can_be_light(c);
   p->pingpong = c->pingpong, p->sharers = tl_cluster_blocks(s), p->cluster_m = s->cluster_m;
-  p->plain = tl_is_plain(s), p->prefetches = p->common.prefetched_steps > 0;
+  p->plain = tl_is_plain(s);
   p->has_parts = s->splits > 1 || gemm->partials, p->merges_in_cluster = s->merge == TL_MERGE_CLUSTER;
   tl_action action = {.launch = {kernel->module, kernel->name, .block = TL_HOPPER_THREADS,
                                  .cluster = p->sharers * (p->merges_in_cluster ? s->splits : 1),
                                  .shared = light ? TL_HOPPER_LIGHT_BYTES : TL_HOPPER_SHARED_BYTES, .early = true}};
   TL_TRY(tl_size_grid(plan->card, &p->common, 1, &action.launch));
   describe_stage(p, c);
+  const tl_matrix addend = tl_take_addend(p, &action.launch, problem->batch_invariant);
   tl_choose_sender(gemm, kernel);
   tl_divide_shared_memory(p, kernel, &action.launch);
   tl_describe_ending(p, kernel);
@@ -152,6 +158,7 @@ int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p
   if (!p->gathers) map_operand(gemm, &gemm->a, p->feeds[0].box_lines, &maps[0]);
   map_operand(gemm, &gemm->b, p->feeds[1].box_lines, &maps[1]);
   map_result(problem, p, maps + 2);
+  if (p->addend_panels) map_addend(s, &addend, &maps[TL_ADDEND_MAP]);
   const tl_kernel_source source = {
       kernel->source,         p->form,          p->narrower, gemm->a.source != TL_SOURCE_DENSE,
       .merges = p->has_parts, .plain = p->plain};

@@ -53,6 +53,12 @@ static void fold_halves(tl_program* chain) {
   }
 }
 
+void tl_count_slabs(tl_gemm_params* params) {
+  const tl_program* chain = &params->gemm.chain;
+  params->slabs = 1;
+  for (int i = 0; i < chain->length; i++) params->slabs = tl_max(params->slabs, slabs_needed(&chain->steps[i]));
+}
+
 int tl_prepare_params(tl_gemm_params* params, const tl_problem* p) {
   const tl_program* program = &p->program;
   memcpy(&params->gemm.chain, program, offsetof(tl_program, steps) + (size_t)program->length * sizeof *program->steps);
@@ -60,8 +66,6 @@ int tl_prepare_params(tl_gemm_params* params, const tl_problem* p) {
   const int64_t size = tl_schedule_measure(s);
   if (size * tl_cluster_blocks(s) > MOST_BLOCKS) return tl_fail("the product has more than 2^30 tiles");
   params->size = (int32_t)size;
-  params->slabs = 1;
-  params->prefetched_steps = 0;
   for (tl_instruction* step = params->gemm.chain.steps; step < params->gemm.chain.steps + program->length; step++) {
     if (has_operand(step)) step->b = step->kind == TL_STEP_ADD ? 1 : -0.0;
   }
@@ -71,11 +75,8 @@ int tl_prepare_params(tl_gemm_params* params, const tl_problem* p) {
     const bool scattered = s->shape == TL_SHAPE_SAMPLED || (program->symmetric && step->kind == TL_STEP_STORE);
     step->operand.aligned = tl_matrix_aligned(&step->operand);
     step->operand.plain = step->operand.aligned && step->operand.col == 1 && step->operand.row < 1 << 27 && !scattered;
-    if (slabs_needed(step) > params->slabs) params->slabs = slabs_needed(step);
-    const bool reads_rows = step->operand.col == 1 && step->operand.row != 0;
-    if (step->kind == TL_STEP_DACT ? step->operand.plain : has_operand(step) && reads_rows)
-      params->prefetched_steps = i + 1;
   }
+  tl_count_slabs(params);
   return 0;
 }
 

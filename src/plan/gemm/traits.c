@@ -42,7 +42,17 @@ static int step_cycles(const tl_call* call, const tl_bound_step* bound) {
   if (kind == TL_STEP_REDUCE) return bound->step.which % TL_DOWN == TL_FOLD_LOGSUMEXP ? 50 : 30;
   if (kind == TL_STEP_STORE) return TL_STORE_CYCLES * (call->gemm.shape == TL_SHAPE_TRIANGLE ? 2 : 1);
   if (bound->input < 0) return kind == TL_STEP_AFFINE || kind == TL_STEP_CLAMP ? 2 : 16;
-  return reads_matrix(call, bound) ? 20 : 3;
+  return reads_matrix(call, bound) ? TL_MATRIX_CYCLES : 3;
+}
+
+// As far as the call shows what tl_take_addend asks.
+static bool starts_by_adding(const tl_call* call) {
+  const tl_bound_step* steps = call->gemm.steps;
+  const bool is_bias = steps->step.kind == TL_STEP_ADD && !reads_matrix(call, steps);
+  const tl_bound_step* bound = steps + (!call->batch_invariant && (steps->step.kind == TL_STEP_AFFINE || is_bias));
+  if (call->layout || call->gemm.gather || bound->step.kind != TL_STEP_ADD || !reads_matrix(call, bound)) return false;
+  const tl_tensor* matrix = call->inputs[bound->input];
+  return matrix->dtype == TL_BF16 && tl_stride_from_end(matrix, 0) == 1 && bound->weight < 0;
 }
 
 static int describe_layout(const tl_call* call, tl_gemm_traits* t) {
@@ -78,10 +88,12 @@ int tl_gemm_traits_of(const tl_call* call, const tl_card* card, tl_backend backe
   t->dtype = g->dtype, t->out_dtype = call->outputs[0]->dtype, t->tf32 = g->tf32;
   t->a_by_rows = tl_stride_from_end(call->inputs[0], 0) == 1,
   t->b_by_rows = tl_stride_from_end(call->inputs[1], 0) == 1;
+  t->has_addend = backend == TL_HOPPER && starts_by_adding(call);
   t->gather = g->gather != NULL, t->gated = g->gated, t->batch_invariant = call->batch_invariant;
   for (int i = 0; i < g->step_count; i++) {
     t->chain_cycles += step_cycles(call, &g->steps[i]);
-    t->matrices = (int16_t)(t->matrices + (g->steps[i].step.kind != TL_STEP_STORE && reads_matrix(call, &g->steps[i])));
+    const bool is_operand = g->steps[i].step.kind != TL_STEP_STORE && g->steps[i].step.kind != TL_STEP_DACT;
+    t->matrices = (int16_t)(t->matrices + (is_operand && reads_matrix(call, &g->steps[i])));
     if (g->steps[i].step.kind == TL_STEP_REDUCE) t->reduces[g->steps[i].step.which / TL_DOWN] = true;
     t->quantizes |= g->steps[i].step.kind == TL_STEP_QUANTIZE;
     t->dact |= g->steps[i].step.kind == TL_STEP_DACT;

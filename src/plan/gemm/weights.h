@@ -24,10 +24,11 @@ typedef struct {
   double straddling, cut_panel;  // factors where boxes cut across lines of L2, and across its sectors
   double scatter, gather;        // factors where they follow a layout, and where they are copied without TMA
   // A tile
-  double chain, slab, value;   // the chain's fixed time, and that for 64 × 64 values and for each of their cycles
-  double steps, turned_steps;  // more for steps before the store: once a launch, and each tile with swap_ab
-  double diagonal;             // more for a symmetric result
-  double turned_matrix;        // more with swap_ab, for each 64 × 64 of a matrix that a step reads
+  double chain, slab, value;      // the chain's fixed time, and that for 64 × 64 values and for each of their cycles
+  double steps, turned_steps;     // more for steps before the store: once a launch, and each tile with swap_ab
+  double diagonal, cut_diagonal;  // more for a symmetric result, and where its tiles end within a slab
+  double matrix, addend;  // the cycles of a step that reads a matrix, and of one whose matrix comes through the ring
+  double turned_matrix;   // more with swap_ab, for each 64 × 64 of a matrix that a step reads
   double shared_chain, overlapped_chain, turned_chain;  // factors: beside another chain, beside wgmmas, with swap_ab
   double crowded_dact;                                  // a factor where the accumulators leave it no spare registers
   double cut_dact;                                      // more for dact there

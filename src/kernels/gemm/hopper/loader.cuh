@@ -2,6 +2,7 @@
 // fetches. Blocks of a cluster that need the same part take every so-manyth box, and multicast it.
 #pragma once
 
+#include "kernels/gemm/hopper/addend.cuh"
 #include "kernels/gemm/hopper/control.cuh"
 #include "kernels/gemm/sources.cuh"
 #include "kernels/ptx/tma.cuh"
@@ -141,6 +142,9 @@ TL_DEVICE void load_dense(const Feed& feed) {
     if (!aimed) stream.aim(queue.front(), feed.p.plain);
     with_constant<0, 4>(2 * feed.cut().simple + feed.multicasts(),
                         [&](auto both) { stream_tile<both.value / 2, both.value % 2>(stream, place, pace); });
+    if (!has_addend(feed.p)) continue;
+    control().queue.wait_until_full(queue.place());  // the first tile was not waited for
+    load_addend(feed.p, queue.front(), feed.is_b, place), pace = 0;
   }
 }
 

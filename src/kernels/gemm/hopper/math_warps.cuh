@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/gemm/epilogue.cuh"
+#include "kernels/gemm/hopper/addend.cuh"
 #include "kernels/gemm/hopper/main_loops.cuh"
 #include "kernels/gemm/hopper/merge.cuh"
 #include "kernels/gemm/hopper/stream.cuh"
@@ -21,15 +22,15 @@ template <int Narrowest, class Acc>
 TL_DEVICE void sum_tile(const tl_hopper_params& p, Acc& acc, const tl_tile& tile, RingPlace& place, int stages,
                         Turn<2> turn) {
   const int first_row = p.pingpong ? 0 : turn.group * 64 * Acc::kStrips;
-  if (__builtin_expect(p.prefetches, 0)) {
-    prefetch_operands<Acc>(p.common.gemm.chain, p.common.prefetched_steps, warp_patch<Acc>(p, tile));
-  }
   const bool has_work = (stages > 0) & (tile.row + first_row < tile.row_end) & (tile.origin < tile.col_end);
   if (__builtin_expect(__all_sync(kAllLanes, has_work), 1)) {
     multiply<Narrowest>(p, acc, tile, place, stages, first_row, turn);
   } else {
     sit_out(p, place, stages, turn);
     acc.each([](float& x) { x = 0.f; });
+  }
+  if constexpr (Acc::kStrips <= TL_MOST_ADDEND_STRIPS) {
+    if (has_addend(p)) add_addend(p, acc, place, warp_patch<Acc>(p, tile).row);
   }
 }
 

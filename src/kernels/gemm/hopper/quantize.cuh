@@ -30,11 +30,6 @@ TL_DEVICE void write_fp8_slab(uint32_t slab, const float* x, const float (&facto
   }
 }
 
-template <class Element>
-TL_DEVICE Element* element_of(const tl_matrix& m, const tl_tile& tile, int row, int col) {
-  return static_cast<Element*>(m.data) + tile.outer * m.outer + tile.inner * m.inner + row * m.row + col * m.col;
-}
-
 // `steps` are this one and the store of q, whose rows are aligned and end with whole units.
 template <class Acc>
 TL_DEVICE void quantize_patch(Acc& acc, const ProductPatch& patch, const tl_instruction* steps) {

@@ -146,7 +146,9 @@ TL_DEVICE void stream_result(const tl_hopper_params& p, Acc& acc, const ProductP
   const Outlet outlet(p, patch);
   wait_for_rows(p, queued);
   if (outlet.rows <= 0 || outlet.cols <= 0) return;
-  const auto by_rows = [&](auto kind) { stream_columns<kind.value, false>(p, acc, outlet, ColumnBiases(e, rows), rows); };
+  const auto by_rows = [&](auto kind) {
+    stream_columns<kind.value, false>(p, acc, outlet, ColumnBiases(e, rows), rows);
+  };
   const auto stream = [&](auto kind) {
     if (e.which < 3 * TL_RESULT_COLUMNS) return by_rows(kind);
     stream_columns<kind.value, true>(p, acc, outlet, RowBiases<Acc::kStrips>(e, rows, patch.row), rows);

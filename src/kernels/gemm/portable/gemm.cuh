@@ -90,7 +90,6 @@ TL_DEVICE void portable_gemm(const tl_gemm_params& params) {
   while (__syncthreads_or(threadIdx.x == 0 && walk.next(params, 0, tile, [&] { return walk.draw(params); }))) {
     const ProductPatch patch = warp_patch(params, tile, stages);
     PortableAccumulators acc;
-    prefetch_operands<PortableAccumulators>(params.gemm.chain, params.prefetched_steps, patch);
     multiply<Kind>(acc, patch, stages);
     __syncthreads();  // the stages become slabs
     timeline_span("chain");
