@@ -30,6 +30,13 @@ ok 4 - bare
 ]], result.out)
 end)
 
+test("a stack overflow is named as one, in a test and outside", function()
+  for _ = 1, 20 do
+    local out = run 'local function f() return 1 + f() end test("deep", f) f()'.out
+    assert(select(2, out:gsub("stack overflow", "")) == 2, out)
+  end
+end)
+
 for _, case in ipairs {
   { "test.ok(nil)", "got nil, wanted a true value" },
   { "test.equal(0.1 + 0.2, 0.3)", "got 0.30000000000000004, wanted 0.3" },

@@ -31,14 +31,14 @@ function script.traceback(problem)
   return table.concat(report, "\n")
 end
 
----Calls fn as pcall does, and gives an error with its traceback. A stack that overflows in compiled code may leave the
----handler no room to run.
+---As xpcall, but names a stack overflow in compiled code, which may leave the handler no room to run.
 ---@param fn function
+---@param handler fun(problem: any): any
 ---@param ... any
 ---@return boolean ok
 ---@return any result
-function script.attempt(fn, ...)
-  local ok, result = xpcall(fn, script.traceback, ...)
+function script.attempt(fn, handler, ...)
+  local ok, result = xpcall(fn, handler, ...)
   return ok, not ok and result == "error in error handling" and "stack overflow" or result
 end
 

@@ -102,7 +102,7 @@ end
 function cli.main(argv)
   interpret_under_tools()
   _G.T = require "tilua"
-  local ok, result = script.attempt(perform, parse(argv))
+  local ok, result = script.attempt(perform, script.traceback, parse(argv))
   if not ok then
     io.stdout:flush()
     io.stderr:write("tilua: ", tostring(result), "\n")

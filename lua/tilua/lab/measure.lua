@@ -36,7 +36,7 @@ local measure = {}
 ---@param fn function
 ---@return string? problem
 function measure.attempt(fn)
-  local ok, problem = script.attempt(fn)
+  local ok, problem = script.attempt(fn, script.traceback)
   if ok then return nil end
   if native.interrupted() then error(problem, 0) end
   return problem

@@ -62,7 +62,7 @@ function tap.in_test() return depth > 0 end
 function tap.test(name, fn, ...)
   depth = depth + 1
   divert()
-  local ok, problem = xpcall(fn, explain, ...)
+  local ok, problem = script.attempt(fn, explain, ...)
   depth = depth - 1
   report(name, not ok and problem or nil)
 end
@@ -71,7 +71,7 @@ end
 ---@param path string
 local function run_file(path)
   local before = count
-  local ok, problem = xpcall(script.run, explain, path)
+  local ok, problem = script.attempt(script.run, explain, path)
   if not ok then
     report(path, problem)
   elseif count == before then

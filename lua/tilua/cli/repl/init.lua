@@ -97,7 +97,7 @@ end
 ---@param fn function
 ---@return boolean ok
 local function evaluate(fn)
-  local ok, problem = script.attempt(function() print_values(fn()) end)
+  local ok, problem = script.attempt(function() print_values(fn()) end, script.traceback)
   local interrupted = native.interrupted()
   native.C.tl_interrupt_clear()
   io.stdout:flush()
