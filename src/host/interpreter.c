@@ -40,7 +40,12 @@ static void declare_interface(lua_State* L) {
   lua_pop(L, 1);
 }
 
+// The collector's usual steps of 200 leave the heap in fragments and out of the processor's cache, which adds a tenth
+// to what an op's call costs in Lua. Steps without a limit would stall a script that sets a pause of 100 or less.
+enum { COLLECTOR_STEP = 2500 };
+
 void tl_interpreter_prepare(lua_State* L) {
+  lua_gc(L, LUA_GCSETSTEPMUL, COLLECTOR_STEP);
   luaL_openlibs(L);
   add_loaders(L);
   declare_interface(L);

@@ -1,5 +1,6 @@
 -- A finalizer may run at any allocation inside an op.
 local T = require "tilua"
+local cli = require "tests.support.cli"
 local ffi = require "ffi"
 local storage = require "tilua.tensor.storage"
 local test = require "tilua.test"
@@ -37,8 +38,10 @@ test("another tensor may be freed, and another op called", function()
   test.equal(at_allocation(1, meddle, function() return T.gemm(x, x) end):sum(), 64)
 end)
 
+-- The finalizer's ops take no list: docs/building.md says which LuaJIT would hang.
 test("ops hold their temporary arguments while the collector never rests", function()
-  local function churn() ffi.gc(ffi.new "char[1]", function() T.ones({ 2 }):sum() end) end
+  local one = T.ones { 1, 1 }
+  local function churn() ffi.gc(ffi.new "char[1]", function() T.gemm(one + one, one):get(0, 0) end) end
   local pause, pace = collectgarbage("setpause", 0), collectgarbage("setstepmul", 2000)
   local sums = {}
   for i = 1, 150 do
@@ -51,4 +54,17 @@ test("ops hold their temporary arguments while the collector never rests", funct
   collectgarbage("setpause", pause)
   collectgarbage("setstepmul", pace)
   test.equal({ math.min(unpack(sums)), math.max(unpack(sums)) }, { 32 * 768 + 16, 32 * 768 + 16 })
+end)
+
+test("a script's own settings of the collector hold, and a short pause does not stall it", function()
+  local script = [[
+    local pace = collectgarbage("setstepmul", 300)
+    T.ones { 4 }:sum()
+    assert(collectgarbage("setstepmul", pace) == 300)
+    collectgarbage("setpause", 100)
+    collectgarbage()
+    local lists = {}
+    for i = 1, 1e5 do lists[i % 100] = { i } end
+    print(lists[0][1])]]
+  test.equal(cli.output(("(ulimit -t 10; %s) 2>&1"):format(cli.command { "-e", script })), "100000")
 end)

@@ -45,10 +45,6 @@ storage.hooks = hooks
 ---@type fun(hooks: StorageHooks, fn: function, ...): ...
 storage.watch = watch
 
--- Each collection runs to its end at once. In steps, it would leave the heap in fragments and out of the processor's
--- cache, which adds a fifth to what an op's call costs in Lua.
-collectgarbage("setstepmul", 0)
-
 local serial = 0
 local least_allowance = 256 * 2 ^ 20
 local allowance = least_allowance -- the bytes that may be allocated before the next collection
