@@ -126,6 +126,9 @@ static void audit_panels(const audit* a, int rows) {
   CHECK(gemm->panel_feed.widening == (p->ending.way == TL_WAY_GRADIENT));
   CHECK(p->panels == tl_ceil_div(gemm->schedule.tile_n << gemm->panel_feed.widening, 64) &&
         gemm->panel_feed.panels_a_stage > 0);
+  const int64_t matrices = map->sizes[2] * map->sizes[3];
+  const int64_t readers = gemm->schedule.outer * (gemm->schedule.shape == TL_SHAPE_M_GROUPS ? 1 : gemm->schedule.inner);
+  CHECK(gemm->panel_feed.read_once == (matrices == readers));
   CHECK(gemm->panel_feed.panels_a_stage * gemm->schedule.tile_m * TL_LINE_BYTES <= p->stage_bytes);
 }
 

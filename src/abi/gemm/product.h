@@ -98,6 +98,7 @@ typedef struct {
   uint8_t panels_a_stage;
   uint8_t widening;  // 1 if it is twice as wide as the product
   bool by_inner, by_outer;
+  bool read_once;  // since no two batches share it
 } tl_panel_feed;
 
 typedef struct {

@@ -55,7 +55,7 @@ int tl_plan_decoding(tl_plan* plan, const tl_attention_kernel* kernel, const tl_
   tl_decoding_params p;
   memset(&p, 0, sizeof p);
   p.key_heads = s->heads / s->group, p.shift = __builtin_ctz((unsigned)c->tile_m);
-  const int teams = teams_a_block(plan->card, kernel->widths[0], (int64_t)s->count * p.key_heads, c->split);
+  const int teams = teams_a_block(plan->card, kernel->widths[0], tl_decoding_tiles(s), c->split);
   p.splits = c->split / teams;
   p.by_splits = tl_divisor_of(p.splits), p.by_key_heads = tl_divisor_of(p.key_heads);
   p.factor = given->factor, p.sequences = *s, p.sinks = given->sinks, p.lse = given->lse;
@@ -63,7 +63,7 @@ int tl_plan_decoding(tl_plan* plan, const tl_attention_kernel* kernel, const tl_
   p.k = in_units(&operands[TL_INPUT_K].matrix, given->widths[0]);
   p.v = in_units(&operands[TL_INPUT_V].matrix, given->widths[1]);
   p.out = in_units(&given->results[1], given->widths[1]);
-  const int64_t blocks = (int64_t)s->count * p.key_heads * p.splits;
+  const int64_t blocks = tl_decoding_tiles(s) * p.splits;
   const tl_dims partials = {3, {blocks, s->group << p.shift, TL_PARTIAL_GRAIN + kernel->widths[1]}};
   if (p.splits > 1) p.partials = tl_plan_temporary(plan, TL_F32, partials).data, p.counters = plan->places.counters;
   const int threads = teams * kernel->threads;

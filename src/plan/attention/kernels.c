@@ -117,8 +117,7 @@ static int plan_portable(const errand* e, const tl_attention_kernel* kernel, con
 
 static const tl_attention_kernel* decoding_kernel(const errand* e) {
   const tl_sequences* s = &e->call->attention.sequences;
-  const int64_t tiles = (int64_t)s->count * s->heads / s->group;
-  const bool fits = tl_can_decode(tiles, s->group, s->queries, e->config->tile_m, e->config->split);
+  const bool fits = tl_can_decode(tl_decoding_tiles(s), s->group, s->queries, e->config->tile_m, e->config->split);
   return fits ? tl_decoding_kernel_for(e->call) : NULL;
 }
 

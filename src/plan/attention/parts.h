@@ -54,8 +54,10 @@ const tl_attention_kernel* tl_attention_kernel_for(tl_backend backend, tl_dtype 
 // Rows are read and written in units of 16 bytes.
 enum { TL_UNIT_ELEMENTS = 8 };
 
-// The decoding kernel for a call, or NULL; and whether such a kernel can run this config. It has a tile for each key
-// head of each sequence.
+// Decoding has a tile for each key head of each sequence.
+static inline int64_t tl_decoding_tiles(const tl_sequences* s) { return (int64_t)s->count * s->heads / s->group; }
+
+// The decoding kernel for a call, or NULL; and whether such a kernel can run this config.
 const tl_attention_kernel* tl_decoding_kernel_for(const tl_call* call);
 bool tl_can_decode(int64_t tiles, int group, int queries, int tile_m, int split);
 

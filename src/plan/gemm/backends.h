@@ -61,6 +61,9 @@ int tl_size_grid(const tl_card* card, const tl_gemm_params* params, int blocks_a
 // Makes the chain's last store a TL_STEP_SEND if TMA can take it.
 void tl_choose_sender(tl_product* gemm, const tl_hopper_kernel* kernel);
 
+// Whether the panels are the input of a gate to differentiate.
+static inline bool tl_feeds_gradient(const tl_hopper_params* p) { return p->common.gemm.panel_feed.widening; }
+
 // Whether no block has more than one tile.
 static inline bool tl_has_lone_tiles(const tl_hopper_params* p, const tl_launch* launch) {
   return launch->grid == (int64_t)p->common.size * p->sharers;

@@ -120,8 +120,8 @@ static model model_of(const tl_cost_weights* w, const tl_gemm_traits* t, const t
   const bool feeds = t->has_panels && !c->swap_ab && splits == 1 && m.own_strips <= TL_MOST_PANEL_STRIPS &&
                      (!c->pingpong || cells <= tl_slots_for(t, c));
   const bool feeds_addend = feeds && t->matrices > 0;
-  const bool is_wide = t->shape == TL_SHAPE_DENSE && c->tile_n % 64 == 0 && m.own_strips == 1 && c->tile_n > 128;
-  m.ending = feeds && !feeds_addend && is_wide ? w->fed_dact : 1;
+  const bool feeds_gradient = feeds && !feeds_addend && tl_can_feed_gradient(tl_kernel_for(c), t->shape, c->tile_n);
+  m.ending = feeds_gradient ? w->fed_dact : 1;
   const double matrices = feeds_addend * w->addend + (t->matrices - feeds_addend) * w->matrix;
   m.chain_cycles = t->chain_cycles + matrices - t->matrices * TL_MATRIX_CYCLES;
   describe_stage(&m, splits);

@@ -95,7 +95,7 @@ void tl_describe_ending(tl_hopper_params* p, const tl_hopper_kernel* kernel) {
   tl_ending* e = &p->ending;
   *e = tl_stream_of(p, kernel), e->slabs = p->common.slabs;
   e->by_inner = last->operand.inner, e->by_outer = last->operand.outer;
-  if (p->common.gemm.panel_feed.widening) e->way = TL_WAY_GRADIENT;
+  if (tl_feeds_gradient(p)) e->way = TL_WAY_GRADIENT;
   if (last->kind != TL_STEP_SEND) return;
   if (p->staged_rows < e->has_bias + e->has_factors) e->way = TL_WAY_CHAIN;
   if (e->way == TL_WAY_SEND && is_usual(last) && !p->has_parts) e->way = TL_WAY_QUICK;

@@ -24,17 +24,16 @@ static tl_matrix feed_panels(tl_hopper_params* p, const tl_matrix* m, int wideni
   tl_panel_feed* feed = &p->common.gemm.panel_feed;
   feed->panels_a_stage = (uint8_t)(p->stage_bytes / (s->tile_m * TL_LINE_BYTES));
   feed->widening = (uint8_t)widening, feed->by_inner = m->inner, feed->by_outer = m->outer;
+  feed->read_once = (m->inner || s->inner == 1 || s->shape == TL_SHAPE_M_GROUPS) && (m->outer || s->outer == 1);
   p->panels = (uint8_t)tl_ceil_div(s->tile_n << widening, PANEL_COLS);
   return *m;
 }
 
-// TMA clips its stores only at the matrices' edges.
 static bool streams_gradient(const tl_hopper_params* p, const tl_hopper_kernel* kernel) {
   const tl_schedule* s = &p->common.gemm.schedule;
   const tl_instruction* steps = p->common.gemm.chain.steps;
-  if (steps->kind != TL_STEP_DACT || steps->which != TL_STEP_SWIGLU || s->shape != TL_SHAPE_DENSE) return false;
-  const bool has_slabs = s->tile_n % PANEL_COLS == 0 && s->n % 8 == 0;
-  return kernel->cols == TL_GRADIENT_COLS && has_slabs && suits_tma(&steps[0].operand) &&
+  if (steps->kind != TL_STEP_DACT || steps->which != TL_STEP_SWIGLU) return false;
+  return tl_can_feed_gradient(kernel, s->shape, s->tile_n) && s->n % 8 == 0 && suits_tma(&steps[0].operand) &&
          suits_tma(&steps[1].operand) && suits_tma(&steps[2].operand);
 }
 

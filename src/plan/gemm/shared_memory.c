@@ -77,7 +77,7 @@ void tl_divide_shared_memory(tl_hopper_params* p, const tl_hopper_kernel* kernel
   const int room = launch->shared - TL_HOPPER_CONTROL_BYTES, overrun = overrun_of(p, kernel);
   const bool dynamic = p->common.gemm.schedule.scheduler == TL_SCHEDULER_DYNAMIC;
   p->queue_depth = dynamic ? least_queue_depth(p->pingpong) : TL_HOPPER_MAX_QUEUE;
-  const bool reads_while_storing = p->common.gemm.panel_feed.widening;  // the panels of a gate's gradient
+  const bool reads_while_storing = tl_feeds_gradient(p);
   p->reuses_stages = tl_has_lone_tiles(p, launch) && !reads_while_storing;
   if (p->reuses_stages) {
     place_in_turn(p, kernel, room - overrun);

@@ -22,6 +22,11 @@ extern const tl_hopper_kernel tl_hopper_kernels[];
 // NULL if there is none for the config's tile.
 const tl_hopper_kernel* tl_kernel_for(const tl_gemm_config* c);
 
+// Whether such tiles can take a gate's input through the ring. TMA clips their stores only at the matrices' edges.
+static inline bool tl_can_feed_gradient(const tl_hopper_kernel* kernel, tl_shape shape, int tile_n) {
+  return kernel->cols == TL_GRADIENT_COLS && shape == TL_SHAPE_DENSE && tile_n % 64 == 0;
+}
+
 static inline bool tl_can_be_light(const tl_gemm_config* c) {
   return c->tile_m == (c->pingpong ? 64 : 128) && c->tile_n <= 64;
 }
