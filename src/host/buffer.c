@@ -26,8 +26,9 @@ int64_t tl_capacity_bytes(tl_device device) {
 }
 
 // The driver takes a microsecond to allocate and free, which counts beside a small op. So small buffers are kept for
-// the next of their size. The stream's order makes that as safe as freeing.
-enum { SHELVES = 61, LARGEST_SPARE = 1 << 20, SHELF_CAPACITY = 1 << 14, SHARE_OF_MEMORY = 64 };
+// the next of their size. The stream's order makes that as safe as freeing. There is room for all that one collection
+// finds.
+enum { SHELVES = 61, LARGEST_SPARE = 1 << 20, SHELF_CAPACITY = 1 << 15, SHARE_OF_MEMORY = TL_GARBAGE_SHARE - 1 };
 
 typedef struct {
   int64_t bytes, count;

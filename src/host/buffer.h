@@ -19,6 +19,9 @@ void tl_buffer_release(tl_buffer* buffer);
 // How many there have been. While it stands still, no pointer into a buffer has gone stale.
 extern double tl_buffers_released;
 
+// Tensors that wait for the collector may hold one part in so many of a card's memory.
+enum { TL_GARBAGE_SHARE = 32 };
+
 // The bytes in all buffers on a device, and the most that it could hold.
 int64_t tl_live_bytes(tl_device device);
 int64_t tl_capacity_bytes(tl_device device);

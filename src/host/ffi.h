@@ -28,6 +28,7 @@
 #include "host/embedded_files.h"
 #include "host/files.h"
 #include "host/interrupt.h"
+#include "host/ledger.h"
 #include "host/scan.h"
 #include "host/script_context.h"
 #include "host/system.h"

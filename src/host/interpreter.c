@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/embedded_files.h"
+#include "host/ledger.h"
 
 // A member of package.loaders. Every chunk's name starts with "@tilua/", which is how we tell ours from the user's.
 static int find_module(lua_State* L) {
@@ -27,7 +28,10 @@ static void add_loaders(lua_State* L) {
   }
   lua_pushcfunction(L, find_module);
   lua_rawseti(L, -2, 2);
-  lua_pop(L, 2);
+  lua_getfield(L, -2, "preload");
+  lua_pushcfunction(L, tl_owners_module);
+  lua_setfield(L, -2, "tilua.tensor.owners");
+  lua_pop(L, 3);
 }
 
 static void declare_interface(lua_State* L) {

@@ -2,7 +2,6 @@
 local T = require "tilua"
 local test = require "tilua.test"
 local cli = require "tests.support.cli"
-local contains = require "tests.support.contains"
 local nvrtc = require "tests.support.nvrtc"
 
 local function refuses(object, fields)
@@ -61,13 +60,14 @@ local function arm()
 end
 ]]
 
-for _, use in ipairs { "t:sum()", "t:get(0, 0)", "tostring(t)", "T.gemm(t, t)", "T.softmax(t)", "t:set(1, 0, 0)" } do
-  test(use .. " in a finalizer is an error at most", function()
-    -- LuaJIT does not finalize what a finalizer allocates at exit.
-    local at_exit = cli.run { "-e", FINALIZER:format(use) .. "kept = arm()", env = { ASAN_OPTIONS = "detect_leaks=0" } }
-    test.equal(at_exit.status, 0)
-    contains(at_exit.out, "memory has been released")
+for use, value in pairs {
+  ["t:sum()"] = 4096, ["t:get(0, 0)"] = 1, ["tostring(t):match '%((%d+)'"] = 64, ["T.gemm(t, t):max()"] = 64,
+  ["T.softmax(t):max()"] = 1 / 64, ["t:set(3, 0, 0):max()"] = 3,
+} do
+  test(use .. " in a finalizer still finds its tensor", function()
+    local at_exit = cli.run { "-e", FINALIZER:format(use) .. "kept = arm()" }
+    test.equal({ at_exit.status, at_exit.out }, { 0, "true\t" .. value .. "\n" })
     local collected = cli.run { "-e", FINALIZER:format(use) .. "arm() collectgarbage() print 'alive'" }
-    test.equal({ collected.status, collected.out:match "(%a+)\n$" }, { 0, "alive" })
+    test.equal({ collected.status, collected.out }, { 0, "true\t" .. value .. "\nalive\n" })
   end)
 end

@@ -12,6 +12,24 @@ test("dead tensors do not fill memory", function()
   test.equal(live(), before)
 end)
 
+test("each collection releases what was dropped, and nothing else, whatever was freed in between", function()
+  local C, code = require("tilua.base.native").C, require("tilua.tensor.device").code[T.device()]
+  local before, kept = live(), {}
+  math.randomseed(1)
+  for round = 1, 20 do
+    for _ = 1, test.small and 10 or 150 do
+      local i = math.random(2000)
+      if kept[i] and round % 2 == 0 then kept[i]:free() end
+      kept[i] = math.random(4) > 1 and T.full({ 4 }, i, "f32") or nil
+    end
+    collectgarbage()
+    local count = 0
+    for _ in pairs(kept) do count = count + 1 end
+    test.equal(tonumber(C.tl_live_bytes(code)) - before, 16 * count)
+  end
+  for i, t in pairs(kept) do test.equal(t:get(3), i) end
+end)
+
 test("a shortage is an error with the sizes, and the process carries on", function()
   local kept = T.ones { 2 ^ 20 }
   contains(test.raises(function() T.empty({ 2 ^ 44 }, "f32") end, "needs 64 TiB"), "live tensors hold 2 MiB of its")

@@ -4,13 +4,14 @@ local ffi = require "ffi"
 local device = require "tilua.tensor.device"
 local errors = require "tilua.base.errors"
 local native = require "tilua.base.native"
+local owners = require "tilua.tensor.owners" --[[@as table<integer, Storage>]]
 local scoped = require "tilua.base.scoped"
 
 local C = native.C
 
 ---It is C data, which costs the collector less than a table and a handle would.
 ---@class Storage
----@field buffer any the tl_buffer
+---@field held any the tl_holding
 ---@field bytes integer
 ---@field version integer rises with every write
 ---@field from_list boolean T.tensor made it
@@ -21,11 +22,10 @@ local C = native.C
 
 ---@type fun(): Storage
 local Storage = ffi.typeof [[struct {
-  tl_buffer buffer;
+  tl_holding held;
   double bytes, version, serial, users, pins;
   bool from_list, unseen;
 }]] --[[@as any]]
-local release = ffi.cast("void (*)(void*)", C.tl_buffer_release) --[[@as function]]
 
 local storage = {}
 
@@ -60,7 +60,7 @@ local function capacity_bytes(where) return tonumber(C.tl_capacity_bytes(device.
 ---A collection costs as much as many launches, so a large card lets more garbage gather between two.
 local function collect()
   collectgarbage()
-  least_allowance = math.max(least_allowance, capacity_bytes "gpu" / 32)
+  least_allowance = math.max(least_allowance, capacity_bytes "gpu" / C.TL_GARBAGE_SHARE)
   allowance = math.max(least_allowance, (live_bytes "cpu" + live_bytes "gpu") / 2)
 end
 
@@ -72,25 +72,27 @@ function storage.format_bytes(bytes)
   return unit == 0 and ("%d bytes"):format(bytes) or ("%.4g %s"):format(bytes, units[unit])
 end
 
----@param buffer any
+---@param s Storage
 ---@param where Device
 ---@param bytes integer
 ---@return boolean
-local function try_allocate(buffer, where, bytes)
-  native.check(C.tl_buffer_allocate(buffer, device.code[where], math.min(bytes, 2 ^ 62)), "tensor")
-  return buffer.data ~= nil
+local function try_allocate(s, where, bytes)
+  local line = C.tl_ledger_open()
+  owners[line] = s
+  native.check(C.tl_ledger_fill(s.held, line, device.code[where], math.min(bytes, 2 ^ 62)), "tensor")
+  return s.held.data ~= nil
 end
 
 ---The last resort. A second collection frees what the first one's finalizers let go.
----@param buffer any
+---@param s Storage
 ---@param where Device
 ---@param bytes integer
-local function allocate_after_reclaiming(buffer, where, bytes)
+local function allocate_after_reclaiming(s, where, bytes)
   collect()
   collect()
   C.tl_release_spare_buffers()
   if where == "gpu" then native.check(C.tl_gpu_pool_trim(native.gpu), "tensor") end
-  if try_allocate(buffer, where, bytes) then return end
+  if try_allocate(s, where, bytes) then return end
   local show, capacity = storage.format_bytes, capacity_bytes(where)
   errors.raise("out of memory on the %s: a tensor needs %s, and live tensors hold %s of its %s", where:upper(),
     show(bytes), show(live_bytes(where)), show(capacity))
@@ -102,8 +104,8 @@ end
 ---@return Storage
 function storage.allocate(bytes, where)
   if allowance <= 0 then collect() end
-  local s = ffi.gc(Storage() --[[@as any]], release) --[[@as Storage]]
-  if not try_allocate(s.buffer, where, bytes) then allocate_after_reclaiming(s.buffer, where, bytes) end
+  local s = Storage()
+  if not try_allocate(s, where, bytes) then allocate_after_reclaiming(s, where, bytes) end
   allowance, serial = allowance - bytes, serial + 1
   s.bytes, s.serial, s.users = bytes, serial, 1
   if hooks.allocated then hooks.allocated(s) end
@@ -115,7 +117,7 @@ end
 ---@return Storage
 function storage.foreign(address)
   local s = Storage()
-  s.buffer.data, s.serial, s.users = ffi.cast("char*", address), math.huge, 1
+  s.held.data, s.serial, s.users = ffi.cast("char*", address), math.huge, 1
   return s
 end
 
@@ -128,12 +130,12 @@ function storage.gone(s)
   return gone
 end
 
----The first byte. A script's finalizer can still reach a storage whose own finalizer has released the memory.
+---The first byte. A script's finalizer may free a tensor in the middle of an op.
 ---@param s Storage
 ---@return ffi.cdata*
 function storage.data(s)
-  local data = s.buffer.data
-  if data == nil then errors.raise "a tensor's memory has been released; a finalizer cannot rely on tensors" end
+  local data = s.held.data
+  if data == nil then errors.raise "a tensor's memory has been released while an op was using it" end
   return data --[[@as ffi.cdata*]]
 end
 
@@ -147,7 +149,7 @@ function storage.serial() return serial end
 function storage.leave(s)
   s.users = s.users - 1
   if s.users > 0 then return end
-  C.tl_buffer_release(s.buffer)
+  C.tl_ledger_close(s.held)
   allowance = math.min(allowance + s.bytes, math.max(allowance, least_allowance))
 end
 
