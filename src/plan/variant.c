@@ -15,7 +15,8 @@ typedef struct {
   tl_variant variant;
   const tl_map* maps[TL_MAX_CHAIN];  // by their numbers; one that this kernel does not run is NULL
   struct {                           // all that the text depends on
-    uint64_t steps, dacts, forms, widths, dtypes, operands, gathers, merges, plain, scores, marks, map_count;
+    uint64_t steps, dacts, forms, widths, width, dtypes, operands, senders, gathers, merges, plain, scores, marks,
+        map_count;
     char source[192];
     map_use maps[TL_MAX_CHAIN];
   } key;
@@ -127,14 +128,22 @@ static void write_map(const recipe* r, int which, char* text, size_t capacity) {
   tl_append_text(text, capacity, "    return {%s};\n  }\n};\n", map ? tl_format("t%d%s", count - 1, slope.s).s : "x");
 }
 
+// The one row of kernels/ptx/wgmma_widths.cuh that is needed.
+static void write_width(int width, char* text, size_t capacity) {
+  tl_append_text(text, capacity, "#define TL_EACH_WGMMA_WIDTH(X) X(%d", width);
+  for (int i = 0; i < 6; i++) tl_append_text(text, capacity, ", %d", width / 2 + i);
+  tl_append_text(text, capacity, ")\n");
+}
+
 static void write_source(const tl_variant* variant, char* text, size_t capacity) {
   const recipe* r = (const recipe*)variant;
-  const char* const names[] = {"STEP_KINDS", "DACT_KINDS", "FORMS",  "TILE_WIDTHS", "DTYPES",
-                               "OPERANDS",   "GATHERS",    "MERGES", "ONLY_PLAIN"};
-  const uint64_t masks[] = {r->key.steps,    r->key.dacts,   r->key.forms,  r->key.widths, r->key.dtypes,
-                            r->key.operands, r->key.gathers, r->key.merges, r->key.plain};
+  const char* const names[] = {"STEP_KINDS", "DACT_KINDS", "FORMS",   "TILE_WIDTHS", "DTYPES",
+                               "OPERANDS",   "SENDERS",    "GATHERS", "MERGES",      "ONLY_PLAIN"};
+  const uint64_t masks[] = {r->key.steps,    r->key.dacts,   r->key.forms,   r->key.widths, r->key.dtypes,
+                            r->key.operands, r->key.senders, r->key.gathers, r->key.merges, r->key.plain};
   text[0] = 0;
   if (r->key.marks) tl_append_text(text, capacity, "#define TL_TIMELINE\n");
+  if (r->key.width) write_width((int)r->key.width, text, capacity);
   tl_append_text(text, capacity, "#define TL_MAPS %d\n", (int)r->key.map_count);
   for (int i = 0; i < TL_COUNT(names); i++) {
     tl_append_text(text, capacity, "#define TL_%s %lluull\n", names[i], (unsigned long long)masks[i]);
@@ -177,6 +186,8 @@ int tl_add_kernel(tl_plan* plan, const tl_program* program, tl_map* const* maps,
     recipe r = {.variant.write_source = write_source,
                 .key = {.forms = 1U << source.form,
                         .widths = 1U << source.narrower,
+                        .width = (uint64_t)source.width,
+                        .senders = source.senders,
                         .gathers = source.gathers,
                         .merges = source.merges,
                         .plain = source.plain,

@@ -8,6 +8,8 @@
 typedef struct {
   const char* source;
   int32_t form, narrower;  // pick a product's main loop
+  int32_t width;           // of every wgmma in that loop, or 0
+  uint32_t senders;        // as TL_SENDERS
   bool gathers, merges;
   bool plain;     // the product is dense, with its batches in order
   bool scores;    // it is attention's, whose maps also have slopes, and know along which axes their arguments vary

@@ -95,6 +95,10 @@ test("a kernel with maps compiles", function()
   dispatch.under(compile, T.gemm, x, x, { epilogue = steps, backend = "portable" })
   dispatch.under(compile, T.gemm, x, x, { epilogue = steps, config = { tile_m = 64, tile_n = 64, pingpong = true } })
   dispatch.under(compile, T.gemm, x:to "f32", x:to "f32", { epilogue = steps, config = NARROW_SPLIT })
+  local wide, codes = T.empty({ 128, 128 }, "f32"), T.empty({ 128, 128 }, "e4m3")
+  local only_map = T.chain():map(M.abs)
+  dispatch.under(compile, T.gemm, wide:t(), wide:t(), { epilogue = only_map, precision = "tf32" })
+  dispatch.under(compile, T.gemm, codes, codes:t(), { epilogue = only_map })
 end)
 
 local a, b = T.randn { 150, 72 }, T.randn({ 72, 200 }, { scale = 0.1 })
@@ -111,6 +115,25 @@ test("a map runs on a narrow tile of f32 that merges within the launch", functio
   products.needs_hopper()
   local x, y, o = a:to "f32", b:to "f32", { epilogue = mixed(150, 200), config = NARROW_SPLIT }
   test.checks(function() return T.gemm(x, y, o) end)
+end)
+
+-- A map's kernel holds one main loop, and one way of storing.
+test("a map runs in each kind of loop, and before each kind of store", function()
+  test.needs_gpu()
+  local x, w = T.randn({ 256, 128 }, { scale = 0.1 }), T.randn { 256, 128 }:t()
+  local half, wide, codes = x:to "f16", x:to "f32", x:to "e4m3"
+  local soft = T.chain():map(function(v) return v / (1 + M.abs(v)) end)
+  for _, product in ipairs {
+    function() return T.gemm_symmetric(x, x:t(), { epilogue = soft }) end,
+    function() return T.gemm(x, w, { epilogue = soft, out = T.empty { 256, 256 }:t() }) end,
+    function() return T.gemm(x, w, { epilogue = soft, dtype = "f32" }) end,
+    function() return T.gemm(x, w, { epilogue = soft, layout = T.layout.dense { seq = 256, block = 64 }:causal() }) end,
+    function() return T.gemm(half, half:t(), { epilogue = soft:swiglu() }) end,
+    function() return T.gemm(wide:t(), wide, { epilogue = soft, precision = "tf32" }) end,
+    function() return T.gemm(codes, codes:t(), { epilogue = soft }) end,
+  } do
+    test.checks(product)
+  end
 end)
 
 test("a map runs after a split, on a sparse result, and alone", function()

@@ -13,6 +13,7 @@
 #define TL_TILE_WIDTHS ~0u   // a bit for each width of main loop, from the widest down
 #define TL_DTYPES ~0u        // a bit for each dtype of a matrix that a step adds, multiplies by or stores
 #define TL_OPERANDS ~0u      // a bit for each OperandForm
+#define TL_SENDERS ~0u       // a bit for each `which` of TL_STEP_SEND
 #define TL_GATHERS true
 #define TL_MERGES true
 #define TL_ONLY_PLAIN false  // a product is dense, with its batches in order

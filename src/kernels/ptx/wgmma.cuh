@@ -87,7 +87,7 @@ TL_DEVICE void grow_registers() {
 // first N / 2 floats of d. f32 is read as TF32, 8 deep, and only K-major.
 template <int N, int Dtype, bool AMnMajor, bool BMnMajor>
 TL_DEVICE void wgmma(float* d, uint64_t a, uint64_t b, int adds) {
-  static_assert(N % 8 == 0 && N >= 8 && N <= 256, "wgmma's widths are 8 to 256, in steps of 8");
+  static_assert(N < 0 TL_EACH_WGMMA_WIDTH(TL_OR_IS_WIDTH), "wgmma's widths are 8 to 256, in steps of 8");
   TL_EACH_WGMMA_WIDTH(TL_WGMMA)
 }
 
@@ -95,18 +95,19 @@ TL_DEVICE void wgmma(float* d, uint64_t a, uint64_t b, int adds) {
 // waited for.
 template <int N, int Dtype, bool BMnMajor>
 TL_DEVICE void wgmma_held(float* d, uint4 a, uint64_t b, int adds) {
-  static_assert(N % 32 == 0 && N >= 32 && N <= 256, "this form is written out for widths in steps of 32");
+  static_assert(N < 0 TL_EACH_32ND_WGMMA_WIDTH(TL_OR_IS_WIDTH), "this form is written out for widths in steps of 32");
   TL_EACH_32ND_WGMMA_WIDTH(TL_WGMMA_HELD)
 }
 
 template <int N>
 TL_DEVICE void wgmma_held_tf32(float* d, uint4 a, uint64_t b, int adds) {
+  static_assert(N < 0 TL_EACH_WGMMA_WIDTH(TL_OR_IS_WIDTH), "wgmma's widths are 8 to 256, in steps of 8");
   TL_EACH_WGMMA_WIDTH(TL_WGMMA_HELD_TF32)
 }
 
 // The same as wgmma for FP8, which is 32 deep and only K-major. Its sums keep 14 bits.
 template <int N, int A, int B>
 TL_DEVICE void wgmma_fp8(float* d, uint64_t a, uint64_t b, int adds) {
-  static_assert(N % 8 == 0 && N >= 8 && N <= 256, "wgmma's widths are 8 to 256, in steps of 8");
+  static_assert(N < 0 TL_EACH_WGMMA_WIDTH(TL_OR_IS_WIDTH), "wgmma's widths are 8 to 256, in steps of 8");
   TL_EACH_WGMMA_WIDTH(TL_WGMMA_FP8)
 }

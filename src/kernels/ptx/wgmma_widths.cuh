@@ -36,7 +36,9 @@
 #define TL_UP_TO_248(F) TL_UP_TO_240(F) F(120, 121, 122, 123)
 #define TL_UP_TO_256(F) TL_UP_TO_248(F) F(124, 125, 126, 127)
 
-// X takes a width, and the numbers of the six operands that follow its accumulators.
+// X takes a width, and the numbers of the six operands that follow its accumulators. A build for one product lists its
+// own width alone, since the compiler takes 0.15 s to read the others.
+#ifndef TL_EACH_WGMMA_WIDTH
 #define TL_EACH_32ND_WGMMA_WIDTH(X) \
   X(32, 16, 17, 18, 19, 20, 21) X(64, 32, 33, 34, 35, 36, 37) X(96, 48, 49, 50, 51, 52, 53) \
   X(128, 64, 65, 66, 67, 68, 69) X(160, 80, 81, 82, 83, 84, 85) X(192, 96, 97, 98, 99, 100, 101) \
@@ -50,7 +52,12 @@
   X(168, 84, 85, 86, 87, 88, 89) X(176, 88, 89, 90, 91, 92, 93) X(184, 92, 93, 94, 95, 96, 97) \
   X(200, 100, 101, 102, 103, 104, 105) X(208, 104, 105, 106, 107, 108, 109) X(216, 108, 109, 110, 111, 112, 113) \
   X(232, 116, 117, 118, 119, 120, 121) X(240, 120, 121, 122, 123, 124, 125) X(248, 124, 125, 126, 127, 128, 129)
+#else
+#define TL_EACH_32ND_WGMMA_WIDTH(X)
+#endif
 // clang-format on
+
+#define TL_OR_IS_WIDTH(n, ...) || N == n
 
 #define TL_FOUR_NAMES(i, j, k, l) ", %" #i ", %" #j ", %" #k ", %" #l
 #define TL_FOUR_OPERANDS(i, j, k, l) , "+f"(d[i]), "+f"(d[j]), "+f"(d[k]), "+f"(d[l])

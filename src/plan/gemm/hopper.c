@@ -141,6 +141,19 @@ static void plan_start(tl_hopper_params* p, bool starts_early) {
   }
 }
 
+// FP8's loops take the tile's columns in passes. A symmetric result is sent by columns too.
+static tl_kernel_source source_of(const tl_hopper_params* p, const tl_hopper_kernel* kernel) {
+  const uint32_t sender = 1U << p->ending.which;
+  return (tl_kernel_source){kernel->source,
+                            p->form,
+                            p->narrower,
+                            .width = p->form < 4 * TL_MATH_FP8 ? tl_loop_width(p, kernel) : 0,
+                            .senders = sender | (p->ending.symmetric ? sender << 3 * TL_RESULT_COLUMNS : 0),
+                            .gathers = p->common.gemm.a.source != TL_SOURCE_DENSE,
+                            .merges = p->has_parts,
+                            .plain = p->plain};
+}
+
 _Static_assert(sizeof(tl_hopper_params) <= 4096, "older drivers take no more of a kernel's arguments");
 _Static_assert(sizeof(tl_hopper_params) - offsetof(tl_hopper_params, common.gemm.chain) < sizeof(tl_program) + 64,
                "only padding may follow the chain");
@@ -170,8 +183,5 @@ int tl_plan_hopper(tl_plan* plan, const tl_problem* problem, tl_hopper_params* p
   map_operand(gemm, &gemm->b, p->feeds[1].box_lines, &maps[1]);
   map_result(problem, p, maps + 2);
   if (p->panels) map_panels(gemm, &panels, &maps[TL_PANEL_MAP]);
-  const tl_kernel_source source = {
-      kernel->source,         p->form,          p->narrower, gemm->a.source != TL_SOURCE_DENSE,
-      .merges = p->has_parts, .plain = p->plain};
-  return tl_add_kernel(plan, &problem->program, problem->maps, source, action, p, sizeof *p);
+  return tl_add_kernel(plan, &problem->program, problem->maps, source_of(p, kernel), action, p, sizeof *p);
 }

@@ -69,8 +69,7 @@ static void stage_rows(tl_hopper_params* p, const tl_hopper_kernel* kernel, int 
 // wgmma reads on past an operand that is smaller than what it multiplies, and must not leave shared memory.
 static int overrun_of(const tl_hopper_params* p, const tl_hopper_kernel* kernel) {
   const int past_a = p->common.gemm.schedule.tile_m - p->feeds[0].lines - p->feeds[1].lines;
-  const int width = kernel->cols - p->narrower * tl_width_step(kernel->rows / 64, kernel->cols, p->form);
-  return (int)tl_most(tl_most(past_a, width - p->feeds[1].lines), 0) * TL_LINE_BYTES;
+  return (int)tl_most(tl_most(past_a, tl_loop_width(p, kernel) - p->feeds[1].lines), 0) * TL_LINE_BYTES;
 }
 
 void tl_divide_shared_memory(tl_hopper_params* p, const tl_hopper_kernel* kernel, const tl_launch* launch) {

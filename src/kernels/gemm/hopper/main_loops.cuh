@@ -162,7 +162,8 @@ TL_DEVICE void multiply(const tl_hopper_params& p, Acc& acc, const tl_tile& tile
   jump_to_constant<0, 4 * TL_MATH_FP8_STEADY + 1>(p.form, [&](auto form) {
     constexpr int kForm = decltype(form)::value, kMath = kForm / 4, kOrders = kForm % 4;
     constexpr int kStep = tl_width_step(Acc::kStrips, Acc::kCols, kForm);
-    jump_to_constant<0, (Acc::kCols - Narrowest) / kStep + 1>(p.narrower, [&](auto narrower) {
+    constexpr int kWidths = selected(TL_FORMS, kForm) ? (Acc::kCols - Narrowest) / kStep + 1 : 1;
+    jump_to_constant<0, kWidths>(p.narrower, [&](auto narrower) {
       constexpr int kWidth = Acc::kCols - narrower.value * kStep;
       if constexpr (!has_loop<Acc>(kMath, kOrders, kWidth) || !selected(TL_FORMS, kForm) ||
                     !selected(TL_TILE_WIDTHS, narrower.value)) {

@@ -65,7 +65,9 @@ TL_DEVICE void merge_and_finish(const tl_hopper_params& p, Acc& acc, const Produ
     if (__any_sync(kAllLanes, patch.tile.partial >= 0) && !__all_sync(kAllLanes, merge_parts(p, acc, patch))) return;
   }
   timeline_span("chain");
-  if (TL_MAPS == 0 && p.ending.way == TL_WAY_STREAM) return stream_result(p, acc, patch, queued);
+  if constexpr (TL_MAPS == 0) {
+    if (p.ending.way == TL_WAY_STREAM) return stream_result(p, acc, patch, queued);
+  }
   if (p.ending.way == TL_WAY_CHAIN) {
     wait_for_rows(p, queued);
     if (is_empty<Acc>(patch) || !run_chain(p.common.gemm.chain, acc, patch, HopperSteps{p, queued.slot})) return;

@@ -9,7 +9,7 @@
 
 template <class Acc>
 TL_DEVICE constexpr bool has_sender(int dtype, int form) {
-  if (!selected(TL_DTYPES, dtype)) return false;
+  if (!selected(TL_SENDERS, 3 * form + dtype)) return false;
   if (form == TL_RESULT_GATED) return dtype != TL_F32 && kHasGates;
   if (form == TL_RESULT_BLOCKS) return dtype != TL_F32 && !TL_ONLY_PLAIN && Acc::kStrips <= TL_BAND_ROWS / 64;
   return dtype != TL_F32 || Acc::kHasRoom;
