@@ -28,10 +28,15 @@ static void add_loaders(lua_State* L) {
   }
   lua_pushcfunction(L, find_module);
   lua_rawseti(L, -2, 2);
-  lua_getfield(L, -2, "preload");
-  lua_pushcfunction(L, tl_owners_module);
-  lua_setfield(L, -2, "tilua.tensor.owners");
-  lua_pop(L, 3);
+  lua_pop(L, 2);
+}
+
+void tl_interpreter_add_module(lua_State* L, const char* name, lua_CFunction open) {
+  lua_getglobal(L, "package");
+  lua_getfield(L, -1, "preload");
+  lua_pushcfunction(L, open);
+  lua_setfield(L, -2, name);
+  lua_pop(L, 2);
 }
 
 static void declare_interface(lua_State* L) {
@@ -52,5 +57,6 @@ void tl_interpreter_prepare(lua_State* L) {
   lua_gc(L, LUA_GCSETSTEPMUL, COLLECTOR_STEP);
   luaL_openlibs(L);
   add_loaders(L);
+  tl_interpreter_add_module(L, "tilua.tensor.owners", tl_owners_module);
   declare_interface(L);
 }

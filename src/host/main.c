@@ -14,18 +14,10 @@ typedef struct {
   int status;
 } invocation;
 
-static void add_editor(lua_State* L) {
-  lua_getglobal(L, "package");
-  lua_getfield(L, -1, "preload");
-  lua_pushcfunction(L, tl_editor_module);
-  lua_setfield(L, -2, "tilua.cli.repl.editor");
-  lua_pop(L, 2);
-}
-
 static int run_cli(lua_State* L) {
   invocation* call = lua_touserdata(L, 1);
   tl_interpreter_prepare(L);
-  add_editor(L);
+  tl_interpreter_add_module(L, "tilua.cli.repl.editor", tl_editor_module);
   lua_getglobal(L, "require");
   lua_pushliteral(L, "tilua.cli");
   lua_call(L, 1, 1);
