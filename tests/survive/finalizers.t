@@ -38,10 +38,8 @@ test("another tensor may be freed, and another op called", function()
   test.equal(at_allocation(1, meddle, function() return T.gemm(x, x) end):sum(), 64)
 end)
 
--- The finalizer's ops take no list: docs/building.md says which LuaJIT would hang.
 test("ops hold their temporary arguments while the collector never rests", function()
-  local one = T.ones { 1, 1 }
-  local function churn() ffi.gc(ffi.new "char[1]", function() T.gemm(one + one, one):get(0, 0) end) end
+  local function churn() ffi.gc(ffi.new "char[1]", function() T.ones({ 2 }):sum() end) end
   local pause, pace = collectgarbage("setpause", 0), collectgarbage("setstepmul", 2000)
   local sums = {}
   for i = 1, 150 do
@@ -67,4 +65,14 @@ test("a script's own settings of the collector hold, and a short pause does not 
     for i = 1, 1e5 do lists[i % 100] = { i } end
     print(lists[0][1])]]
   test.equal(cli.output(("(ulimit -t 10; %s) 2>&1"):format(cli.command { "-e", script })), "100000")
+end)
+
+test("a finalizer can make a tensor once the loop over a shape has been compiled", function()
+  local script = [[
+    local ffi, list = require "ffi", {}
+    for i = 1, 2000 do list[i] = i end
+    require("tilua.tensor.shape").list_length(list)
+    ffi.gc(ffi.new "char[1]", function() print(T.ones({ 2 }):sum()) end)
+    collectgarbage()]]
+  test.equal(cli.output(("(ulimit -t 10; %s) 2>&1"):format(cli.command { "-e", script })), "2")
 end)

@@ -46,8 +46,8 @@ end
 ---@return integer?
 function shape.list_length(value)
   if type(value) ~= "table" then return nil end
-  local length = 0
-  for _ in pairs(value) do length = length + 1 end
+  local length, key = 0, next(value) -- not pairs, which can hang in a finalizer (docs/building.md)
+  while key ~= nil do length, key = length + 1, next(value, key) end
   for i = 1, length do
     if rawget(value, i) == nil then return nil end
   end
