@@ -2,6 +2,7 @@
 #ifndef TL_NO_CUDA
 #include <stdlib.h>
 
+#include "core/array.h"
 #include "core/table.h"
 #include "gpu/memory.h"
 #include "gpu/run.h"
@@ -84,12 +85,10 @@ const tl_places* tl_gpu_places(const tl_gpu* gpu) { return &gpu->places; }
 
 int tl_gpu_place_tables(tl_gpu* gpu, const tl_plan* plan) {
   tl_gpu_sweep_tables(gpu);
-  if (gpu->places.table_count + plan->absent_count > gpu->table_capacity) {
-    const int capacity = 2 * (gpu->table_capacity + TL_MAX_TABLES);
-    tl_placed_table* larger = realloc(gpu->tables, (size_t)capacity * sizeof *larger);
-    if (!larger) return tl_fail("out of host memory");
-    gpu->places.tables = gpu->tables = larger, gpu->table_capacity = capacity;
-  }
+  tl_placed_table* tables =
+      tl_array_reserve(gpu->tables, &gpu->table_capacity, gpu->places.table_count + plan->absent_count, sizeof *tables);
+  if (!tables) return tl_fail("out of host memory");
+  gpu->places.tables = gpu->tables = tables;
   for (int i = 0; i < plan->absent_count; i++) {
     tl_placed_table* placed = &gpu->tables[gpu->places.table_count];
     placed->table = plan->absent[i];

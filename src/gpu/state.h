@@ -31,7 +31,7 @@ struct tl_gpu {
   tl_places places;  // with no workspace
   uint32_t* own_counters;
   tl_placed_table* tables;
-  int table_capacity;
+  int64_t table_capacity;
 
   struct tl_cublas* cublas;  // NULL until it is first used
 };

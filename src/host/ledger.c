@@ -1,6 +1,6 @@
 #include "host/ledger.h"
 
-#include <stdlib.h>
+#include "core/array.h"
 
 typedef struct {
   tl_buffer buffer;
@@ -9,17 +9,15 @@ typedef struct {
 
 // Lines count from 1, as a Lua array does.
 static entry* lines;
-static int last_line, room, first_vacant;
+static int64_t room;
+static int last_line, first_vacant;
 
 int tl_ledger_open(void) {
   const int vacant = first_vacant;
   if (vacant) return first_vacant = lines[vacant].next_vacant, vacant;
-  if (last_line + 1 >= room) {
-    const int larger = room ? 2 * room : 1024;
-    entry* grown = room < INT32_MAX / 2 ? realloc(lines, (size_t)larger * sizeof *lines) : NULL;
-    if (!grown) return 0;
-    lines = grown, room = larger;
-  }
+  entry* grown = last_line < INT32_MAX ? tl_array_reserve(lines, &room, last_line + 2L, sizeof *lines) : NULL;
+  if (!grown) return 0;
+  lines = grown;
   lines[++last_line] = (entry){0};
   return last_line;
 }

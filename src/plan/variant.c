@@ -15,7 +15,7 @@ typedef struct {
   tl_variant variant;
   const tl_map* maps[TL_MAX_CHAIN];  // by their numbers; one that this kernel does not run is NULL
   struct {                           // all that the text depends on
-    uint64_t steps, dacts, forms, widths, width, dtypes, operands, senders, gathers, merges, plain, scores, marks,
+    uint64_t steps, dacts, forms, widths, wgmma_width, dtypes, operands, senders, gathers, merges, plain, scores, marks,
         map_count;
     char source[192];
     map_use maps[TL_MAX_CHAIN];
@@ -143,7 +143,7 @@ static void write_source(const tl_variant* variant, char* text, size_t capacity)
                             r->key.operands, r->key.senders, r->key.gathers, r->key.merges, r->key.plain};
   text[0] = 0;
   if (r->key.marks) tl_append_text(text, capacity, "#define TL_TIMELINE\n");
-  if (r->key.width) write_width((int)r->key.width, text, capacity);
+  if (r->key.wgmma_width) write_width((int)r->key.wgmma_width, text, capacity);
   tl_append_text(text, capacity, "#define TL_MAPS %d\n", (int)r->key.map_count);
   for (int i = 0; i < TL_COUNT(names); i++) {
     tl_append_text(text, capacity, "#define TL_%s %lluull\n", names[i], (unsigned long long)masks[i]);
@@ -186,7 +186,7 @@ int tl_add_kernel(tl_plan* plan, const tl_program* program, tl_map* const* maps,
     recipe r = {.variant.write_source = write_source,
                 .key = {.forms = 1U << source.form,
                         .widths = 1U << source.narrower,
-                        .width = (uint64_t)source.width,
+                        .wgmma_width = (uint64_t)source.wgmma_width,
                         .senders = source.senders,
                         .gathers = source.gathers,
                         .merges = source.merges,

@@ -8,7 +8,7 @@
 typedef struct {
   const char* source;
   int32_t form, narrower;  // pick a product's main loop
-  int32_t width;           // of every wgmma in that loop, or 0
+  int32_t wgmma_width;     // if all of that loop have the same, or else 0
   uint32_t senders;        // as TL_SENDERS
   bool gathers, merges;
   bool plain;     // the product is dense, with its batches in order

@@ -85,6 +85,12 @@ TL_DEVICE uint64_t evict_first_policy() {
   return policy;
 }
 
+// Calls `load` with that policy if what it loads is read only once, and otherwise with no argument.
+template <class Load>
+TL_DEVICE void with_l2_policy(bool read_once, Load load) {
+  read_once ? load(evict_first_policy()) : load();
+}
+
 // A kernel launched `early` calls this before it touches global memory.
 TL_DEVICE void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900

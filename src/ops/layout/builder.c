@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/array.h"
 #include "core/error.h"
 
 struct tl_builder {
@@ -28,11 +29,9 @@ void tl_builder_destroy(tl_builder* b) {
 }
 
 static int make_room(tl_builder* b) {
-  if (b->length + 2 <= b->capacity) return 0;
-  const int64_t capacity = tl_most(64, 2 * b->capacity);
-  int32_t* runs = realloc(b->runs, (size_t)capacity * sizeof *runs);
+  int32_t* runs = tl_array_reserve(b->runs, &b->capacity, b->length + 2, sizeof *runs);
   if (!runs) return tl_fail("%s: out of host memory", b->op);
-  b->runs = runs, b->capacity = capacity;
+  b->runs = runs;
   return 0;
 }
 

@@ -147,7 +147,7 @@ static tl_kernel_source source_of(const tl_hopper_params* p, const tl_hopper_ker
   return (tl_kernel_source){kernel->source,
                             p->form,
                             p->narrower,
-                            .width = p->form < 4 * TL_MATH_FP8 ? tl_loop_width(p, kernel) : 0,
+                            .wgmma_width = p->form < 4 * TL_MATH_FP8 ? tl_loop_width(p, kernel) : 0,
                             .senders = sender | (p->ending.symmetric ? sender << 3 * TL_RESULT_COLUMNS : 0),
                             .gathers = p->common.gemm.a.source != TL_SOURCE_DENSE,
                             .merges = p->has_parts,

@@ -15,10 +15,9 @@ TL_DEVICE void load_rows(const tl_hopper_attention_params& p, int operand, int p
   const int missing = rows - tl_clamp(existing, 0, rows);
   const int64_t offset = home.batch * units.batch + int64_t{home.row - missing} * units.row;
   const BoxOrigin at = {64 * panel, missing, units.has_heads ? head : 0, int(offset) & kDigit};
-  const auto load = [&](auto... policy) {
+  with_l2_policy(read_once, [&](auto... policy) {
     tma_load_5d(to, &p.maps[operand], at, int(offset >> TL_OFFSET_BITS) & kDigit, barrier, policy...);
-  };
-  read_once ? load(evict_first_policy()) : load();
+  });
 }
 
 template <class S>

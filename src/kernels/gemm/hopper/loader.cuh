@@ -87,7 +87,6 @@ TL_DEVICE void prefetch_start(Stream stream) {
 template <bool Simple, bool Multicasts>
 TL_DEVICE void stream_tile(Stream stream, RingPlace& place, int& pace) {
   const Feed& feed = stream.feed;
-  const uint64_t policy = evict_first_policy();
   wait_for_previous_kernel();
 #pragma unroll 1
   for (int stages = stream.stages; stages > 0;) {
@@ -100,11 +99,10 @@ TL_DEVICE void stream_tile(Stream stream, RingPlace& place, int& pace) {
       wait_to_load(place);
       barrier_expect(full, feed.cut().lines * kLineBytes);
       stream.take_stage<Simple>([&](int bytes) {
-        const auto load = [&](auto... hint) {
-          if (Multicasts) tma_multicast(to + bytes, feed.map(), stream.at, full, feed.ranks, hint...);
-          if (!Multicasts) tma_load(to + bytes, feed.map(), stream.at, full, hint...);
-        };
-        feed.cut().read_once ? load(policy) : load();
+        with_l2_policy(feed.cut().read_once, [&](auto... policy) {
+          if (Multicasts) tma_multicast(to + bytes, feed.map(), stream.at, full, feed.ranks, policy...);
+          if (!Multicasts) tma_load(to + bytes, feed.map(), stream.at, full, policy...);
+        });
       });
       to += feed.p.stage_bytes;
     }

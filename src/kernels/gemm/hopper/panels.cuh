@@ -28,10 +28,9 @@ TL_DEVICE void load_panels(const tl_hopper_params& p, const tl_tile& tile, int h
     barrier_expect(full, panels * bytes);
 #pragma unroll 1
     for (int i = 0; i < panels; i++, at.x += 64) {
-      const auto load = [&](auto... policy) {
+      with_l2_policy(feed.read_once, [&](auto... policy) {
         tma_load(stage_address(p, place.slot) + (2 * i + half) * bytes, &p.maps[TL_PANEL_MAP], at, full, policy...);
-      };
-      feed.read_once ? load(evict_first_policy()) : load();
+      });
     }
   }
 }
