@@ -95,6 +95,22 @@ each("a nearly full layout of small blocks gives the same, expanded or not", fun
   end
 end)
 
+-- In clusters of two, many a block has no columns at all.
+test("a sparse result's tiles may reach far past the ends of their bands", function()
+  products.needs_hopper()
+  local rows = test.small and 1280 or 19200
+  for i, block in ipairs { 16, 32, 64, 128 } do
+    local L = T.layout.from_function { rows = rows, cols = 768, block = block,
+      keep = function(_, r, c) return c * block < r * block % 896 - 100 end }
+    for turn = 0, 3 do
+      local a, b = T.randn { rows, 328 }, turn % 2 == 0 and T.randn { 768, 328 }:t() or T.randn { 328, 768 }
+      local pingpong = (i + turn) % 2 == 0
+      local config = { pingpong = pingpong, tile_n = pingpong and 192 or 256, cluster_n = turn < 2 and 2 or 1 }
+      test.checks(function() return T.gemm(a, b, { layout = L, config = config }) end)
+    end
+  end
+end)
+
 test("only stored blocks count as work", function()
   local s = ones_in(T.layout.from_strings({ "100", "011" }, { block = 16 }))
   test.equal(T.explain(function() return T.gemm(s, T.ones { 48, 5 }) end)[2].flops, 2 * 3 * 16 * 16 * 5)

@@ -157,6 +157,8 @@ TL_DEVICE BoxOrigin origin_by_layout(const Feed& feed, const tl_tile& tile, Posi
 }
 
 // Each lane looks up one box, so that their reads of the layout overlap. A sparse result's boxes then slide along K.
+// Those past the end of its band are left out, and their columns are never stored. TMA would fill them with zeros, but
+// the whole card fills only about 15 such lines a nanosecond, a third of what it loads.
 TL_DEVICE void load_by_layout(const Feed& feed) {
   const int line = feed.first_line + lane_id() * feed.cut().lines_apart;
   const bool slides = feed.p.common.gemm.schedule.shape == TL_SHAPE_SAMPLED, mn_major = feed.cut().mn_major;
@@ -165,14 +167,16 @@ TL_DEVICE void load_by_layout(const Feed& feed) {
   wait_for_previous_kernel();
   for (TileQueue queue = tile_queue(feed.p); wait_for_tile(queue); queue.pop()) {
     const tl_tile& tile = queue.front();
+    const int lines = slides ? min(max(tile.col_end - tile.col + 63, 0) & -64, feed.cut().lines) : feed.cut().lines;
     BoxOrigin at;
     for (int k = tile.k_begin, begin = k, end = tile.k_end; k < end; k += TL_STAGE_K, place.advance(feed.p.stages)) {
       __syncwarp();  // no lane may fall a lap behind
-      if (line >= feed.cut().lines) continue;
+      if (line >= max(lines, 1)) continue;
       if (!slides || k == begin) at = origin_by_layout(feed, tile, feed.position(tile, line, k));
       const uint32_t to = feed.address(place.slot, line), full = control().stages.full_barrier(place.slot);
       wait_to_load(place);
-      if (line == feed.first_line) barrier_expect(full, feed.cut().lines * kLineBytes);
+      if (line == feed.first_line) barrier_expect(full, lines * kLineBytes);
+      if (lines == 0) continue;
       feed.multicasts() ? tma_multicast(to, feed.map(), at, full, feed.ranks) : tma_load(to, feed.map(), at, full);
       at.x += mn_major ? 0 : TL_STAGE_K, at.y += mn_major ? TL_STAGE_K : 0;
     }
