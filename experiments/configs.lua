@@ -11,9 +11,9 @@ local a, b = T.randn({ m, k }, { seed = 1 }), T.randn({ n, k }, { seed = 2 }):t(
 local function product(config) return function() return T.gemm(a, b, { config = config }) end end
 
 local function name(c)
-  return ("%dx%d%s cluster %dx%d swizzle %d %s%s%s%s"):format(c.tile_m, c.tile_n, c.pingpong and " pingpong" or "",
+  return ("%dx%d%s cluster %dx%d swizzle %d %s%s%s%s%s"):format(c.tile_m, c.tile_n, c.pingpong and " pingpong" or "",
     c.cluster_m, c.cluster_n, c.swizzle, c.scheduler, c.swap_ab and " swap_ab" or "", c.light and " light" or "",
-    c.split_k > 1 and (" split_k %d merge %s"):format(c.split_k, c.merge) or "")
+    c.peel and " peel" or "", c.split_k > 1 and (" split_k %d merge %s"):format(c.split_k, c.merge) or "")
 end
 
 local listed, configs = T.configs(product()), {}

@@ -69,7 +69,7 @@ local FLAGS = {
 local WORDS = [[bf16 f16 f32 f64 i32 i64 tf32 hopper portable cublas reference heuristic tile_m tile_n cluster_m
   cluster_n pingpong swap_ab swizzle scheduler split_k static dynamic algorithm online two_pass threads_per_row cluster
   launch grid block shared flops bytes position got want bound us samples noise tflops gbps TILUA_DEVICE
-  merge light registers]]
+  merge light peel registers]]
 
 local reference, manual = cli.output "cat docs/reference/*.md", cli.output "cat docs/*.md docs/reference/*.md"
 

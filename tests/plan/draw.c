@@ -137,13 +137,14 @@ tl_text any_hopper_config(void) {
   const int rows = ANY_OF(int, 64, 64, 128, 192), pingpong = one_in(2), grain = ANY_OF(int, 8, 8, 16, 64);
   const int width = tl_round_up(between(rows == 192 ? 72 : 8, 320 - rows), grain);
   const int down = one_in(2) ? 0 : between(0, 3), across = one_in(2) ? 0 : between(0, 3 - down);
-  const int parts = one_in(2) ? 1 : between(2, 9), swap = one_in(4), light = one_in(2);
+  const int parts = one_in(2) ? 1 : between(2, 9), swap = one_in(4), light = one_in(2), peel = one_in(2);
   const char* merge = ANY_OF(const char*, "pass", "cluster", "grid");
   return tl_format(
       "tile_m = %d, tile_n = %d, pingpong = %s, cluster_m = %d, cluster_n = %d, split_k = %d, merge = \"%s\", "
-      "swap_ab = %s, light = %s, scheduler = \"%s\"",
+      "swap_ab = %s, light = %s, peel = %s, scheduler = \"%s\"",
       rows * (pingpong ? 1 : 2), width, pingpong ? "true" : "false", 1 << down, 1 << across, parts, merge,
-      swap ? "true" : "false", light ? "true" : "false", ANY_OF(const char*, "static", "dynamic", "none"));
+      swap ? "true" : "false", light ? "true" : "false", peel ? "true" : "false",
+      ANY_OF(const char*, "static", "dynamic", "none"));
 }
 
 static tl_value any_value(tl_dims dims) {

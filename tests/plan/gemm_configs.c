@@ -62,6 +62,36 @@ TEST("a split is merged where the config wishes, or else in the next place that 
   }
 }
 
+static const tl_plan* peeled(tl_dtype dtype, int64_t m, int64_t n, int64_t k, const char* more) {
+  const tl_text config = tl_format("tile_m = 128, tile_n = 128, cluster_m = 1, cluster_n = 1, peel = true, %s", more);
+  return planned(product_of(dtype, m, n, k, (tl_gemm_options){0}), config.s);
+}
+
+TEST("peeling gives whole waves to one launch, and the other columns to one wave of a second") {
+  const tl_plan* plan = peeled(TL_BF16, 1536, 3000, 512, "split_k = 1, swap_ab = false");
+  CHECK(launches(plan, "hopper hopper") && plan->workspace_bytes == 0);
+  const tl_hopper_params *first = plan->first->params, *second = plan->first->next->params;
+  const tl_product *whole = &first->common.gemm, *rest = &second->common.gemm;
+  CHECK(first->common.size == 2 * h100()->sms && whole->schedule.n == 22 * 128);
+  CHECK(second->common.size * second->sharers <= h100()->sms && rest->schedule.n == 3000 - 22 * 128);
+  CHECK((const char*)rest->b.data - (const char*)whole->b.data == 22 * 128 * 2);
+  CHECK((char*)rest->chain.steps->operand.data - (char*)whole->chain.steps->operand.data == 22 * 128 * 2);
+}
+
+TEST("nothing is peeled from whole waves, from less than one, or where a would be copied twice") {
+  const char* usual = "split_k = 1, swap_ab = false";
+  CHECK(launches(peeled(TL_BF16, 1536, 22 * 128, 512, usual), "hopper"));
+  CHECK(launches(peeled(TL_BF16, 1536, 10 * 128, 512, usual), "hopper"));
+  CHECK(launches(peeled(TL_BF16, 1536, 3000, 511, usual), "copy hopper"));
+  CHECK(launches(peeled(TL_F32, 1536, 3000, 512, usual), "planes planes hopper"));
+  CHECK(launches(peeled(TL_BF16, 1536, 3000, 512, "split_k = 1, swap_ab = true"), "hopper"));
+  CHECK(launches(peeled(TL_BF16, 1536, 3000, 512, "split_k = 2, merge = \"pass\""), "hopper pass"));
+}
+
+TEST("a config that does not name peel stays one launch") {
+  CHECK(launches(planned(product_of(TL_BF16, 8192, 8192, 8192, (tl_gemm_options){0}), "tile_n = 192"), "hopper"));
+}
+
 TEST("two light blocks fit a multiprocessor, and only the smallest tiles make them") {
   for (int width = 64; width <= 72; width += 8) {
     const tl_text config = tl_format("tile_m = 64, tile_n = %d, light = true, split_k = 1", width);

@@ -288,7 +288,7 @@ local function any_hopper_config(may_split)
     tile_n = grain * math.ceil(random(rows == 192 and 72 or 8, 320 - rows) / grain),
     cluster_m = 2 ^ down, cluster_n = 2 ^ (chance(0.5) and 0 or random(0, 3 - down)),
     split_k = may_split and chance(0.5) and random(2, 9) or 1, merge = pick { "pass", "cluster", "grid" },
-    scheduler = pick { "static", "dynamic", "none" }, swizzle = pick { 1, 2, 3, 8 },
+    scheduler = pick { "static", "dynamic", "none" }, swizzle = pick { 1, 2, 3, 8 }, peel = chance(0.5),
   }
 end
 

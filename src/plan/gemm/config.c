@@ -24,6 +24,7 @@ static const tl_field FIELDS[] = {
     {"split_k", TL_WHOLE, 1, TL_MOST_SPLITS, NULL},
     {"merge", TL_WORD, .words = MERGES},
     {"light", .kind = TL_BOOLEAN},
+    {"peel", .kind = TL_BOOLEAN},
     {0}};
 // clang-format on
 

@@ -80,3 +80,6 @@ static inline bool tl_is_uneven(const tl_gemm_traits* t) {
 // In microseconds.
 double tl_estimate_cost(const tl_gemm_traits* t, const tl_gemm_config* c, const tl_gemm_work* work,
                         const tl_split* split, const tl_cost_weights* weights);
+
+// The same for a whole config, as if it did not peel.
+double tl_cost_of_launch(const tl_gemm_traits* t, const tl_gemm_config* c, const tl_cost_weights* weights);

@@ -255,9 +255,8 @@ double tl_estimate_cost(const tl_gemm_traits* t, const tl_gemm_config* c, const 
   return (m.copying + start_time(&m, blocks, cluster) + body + end_time(&m, split, ending)) / 1e3;
 }
 
-double tl_cost_under(const tl_cost_weights* weights, const void* traits, const tl_config* config) {
-  const tl_gemm_config* c = (const tl_gemm_config*)config->at;
-  const tl_gemm_work work = tl_work_of(traits, c);
-  const tl_split split = tl_split_of(traits, c, &work);
-  return tl_estimate_cost(traits, c, &work, &split, weights);
+double tl_cost_of_launch(const tl_gemm_traits* t, const tl_gemm_config* c, const tl_cost_weights* weights) {
+  const tl_gemm_work work = tl_work_of(t, c);
+  const tl_split split = tl_split_of(t, c, &work);
+  return tl_estimate_cost(t, c, &work, &split, weights);
 }

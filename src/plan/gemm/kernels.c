@@ -113,14 +113,21 @@ static int multiply(tl_plan* plan, tl_problem* p, tl_backend backend, const tl_g
   return tl_plan_folds(plan, &folds);
 }
 
-int tl_plan_kernels(const tl_errand* errand, tl_problem* p) {
-  if (!p->multiplies) return tl_plan_pass(errand->plan, p);
-  const tl_gemm_config* c = (const tl_gemm_config*)errand->choice->config.at;
+static int plan_under(tl_plan* plan, tl_problem* p, tl_backend backend, const tl_gemm_config* c) {
   const bool transposed = c->swap_ab || p->sparse_b;
   const int count = tl_steps_that_fit(&p->program, transposed, p->layout);
   tl_problem rest;
-  if (count >= 0) tl_cut_problem(errand->plan, p, count, TL_F32, &rest);
+  if (count >= 0) tl_cut_problem(plan, p, count, TL_F32, &rest);
   if (transposed) TL_TRY(tl_transpose_problem(p));
-  TL_TRY(multiply(errand->plan, p, errand->choice->backend, c));
-  return count >= 0 ? tl_plan_pass(errand->plan, &rest) : 0;
+  TL_TRY(multiply(plan, p, backend, c));
+  return count >= 0 ? tl_plan_pass(plan, &rest) : 0;
+}
+
+int tl_plan_kernels(const tl_errand* errand, tl_problem* p) {
+  if (!p->multiplies) return tl_plan_pass(errand->plan, p);
+  const tl_peeling* peeling = &errand->peeling;
+  tl_problem peeled;
+  if (peeling->first) tl_cut_columns(p, peeling->first, &peeled);
+  TL_TRY(plan_under(errand->plan, p, errand->choice->backend, (const tl_gemm_config*)errand->choice->config.at));
+  return peeling->first ? plan_under(errand->plan, &peeled, TL_HOPPER, &peeling->config) : 0;
 }

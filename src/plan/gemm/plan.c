@@ -52,12 +52,22 @@ static int expand(tl_plan* plan, tl_call* call, tl_tensor* dense) {
   return 0;
 }
 
+static int settle_peeling(const tl_call* call, tl_errand* errand) {
+  const tl_gemm_config* c = (const tl_gemm_config*)errand->choice->config.at;
+  if (errand->choice->backend != TL_HOPPER || call->gemm.factors == 0 || !c->peel) return 0;
+  tl_gemm_traits t = {0};
+  TL_TRY(tl_gemm_traits_of(call, errand->plan->card, TL_HOPPER, &t));
+  errand->peeling = tl_peeling_of(&t, c, &tl_fitted_weights);
+  return 0;
+}
+
 // Kernels read positions before they wait for the previous one.
 static int plan_batches(tl_plan* plan, const tl_call* call, const tl_choice* choice) {
   static tl_visitor* const VISITORS[] = {tl_plan_kernels, tl_plan_kernels, tl_plan_cublas, tl_plan_reference};
   const tl_gemm_call* g = &call->gemm;
   const tl_action* before = plan->last;
   tl_errand errand = {plan, .choice = choice};
+  TL_TRY(settle_peeling(call, &errand));
   if (g->offsets || g->gather || g->order) TL_TRY(tl_place_positions(plan, call, &errand.placed));
   const tl_action* vetting = plan->last != before ? plan->last : NULL;
   TL_TRY(tl_each_batch(call, VISITORS[choice->backend], &errand));

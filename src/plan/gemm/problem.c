@@ -171,6 +171,15 @@ int tl_transpose_problem(tl_problem* p) {
   return p->layout ? 0 : -1;
 }
 
+void tl_cut_columns(tl_problem* p, int first, tl_problem* rest) {
+  *rest = *p;
+  p->n = first, rest->n -= first, rest->b = tl_moved(p->b, first * p->b.col);
+  for (tl_instruction* step = rest->program.steps; step < rest->program.steps + p->program.length; step++) {
+    if (step->operand.data) step->operand = tl_moved(step->operand, first * step->operand.col);
+    first >>= tl_is_gate(step->kind);
+  }
+}
+
 void tl_cut_problem(tl_plan* plan, tl_problem* p, int count, tl_dtype dtype, tl_problem* rest) {
   *rest = *p;
   for (int i = 0; i < count; i++) rest->n >>= tl_is_gate(p->program.steps[i].kind);

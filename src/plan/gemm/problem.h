@@ -4,6 +4,7 @@
 
 #include "abi/gemm/product.h"
 #include "abi/quantize.h"
+#include "plan/gemm/peel.h"
 #include "plan/matrix.h"
 #include "plan/planner.h"
 
@@ -39,6 +40,7 @@ typedef struct {
   tl_plan* plan;
   const tl_choice* choice;
   tl_placed_positions placed;
+  tl_peeling peeling;
 } tl_errand;
 typedef int tl_visitor(const tl_errand* errand, tl_problem* p);
 
@@ -56,6 +58,10 @@ int tl_list_matrices(tl_problem* p, tl_matrix* matrices[TL_MOST_MATRICES]);
 
 // Makes it the problem whose result is the transpose, b' a'. Its chain must have no gate.
 int tl_transpose_problem(tl_problem* p);
+
+// Leaves it the columns before `first`, and gives the others to `rest`. It is dense, and its chain has neither
+// reductions nor dact.
+void tl_cut_columns(tl_problem* p, int first, tl_problem* rest);
 
 // Cuts the chain after `count` steps, which then store to a temporary. `rest`, a chain alone, starts from that.
 void tl_cut_problem(tl_plan* plan, tl_problem* p, int count, tl_dtype dtype, tl_problem* rest);

@@ -3,11 +3,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "plan/gemm/config.h"
 #include "plan/gemm/fp8.h"
+#include "plan/gemm/peel.h"
 
 enum { SHORT_K = 1024 };  // up to here writing the result weighs more than reading, and flatter waves write it faster
 enum { SHORTEST_PART = 4, MANY_WAVES = 4, MOST_SPLIT_WAVES = 16 };  // the first in stages
+enum { PEELED = TL_MERGE_GRID + 2 };
 
 static const double USUAL_PARTIAL_BYTES = 48 * 0x1p20, RESIDENT_BYTES = 16 * 0x1p20;
 
@@ -41,8 +42,8 @@ typedef struct {
   const tl_gemm_traits* traits;
   const tl_gemm_config* wanted;
   tl_gemm_ranking* ranking;
-  bool is_free;                              // the user has asked for nothing, so what cannot win is passed over
-  tl_ranked_config best[TL_MERGE_GRID + 2];  // of the present family: with no split, and with each kind of merge
+  bool is_free;                       // the user has asked for nothing, so what cannot win is passed over
+  tl_ranked_config best[PEELED + 1];  // of the present family: with no split, with each kind of merge, and peeled
 } search;
 
 static bool takes(int32_t* field, int32_t value) {
@@ -74,8 +75,9 @@ static double offer(search* s, tl_gemm_config c, const tl_gemm_work* work, int s
     s->ranking->broken = "split_k would need more than 4 GiB of partial sums";
     return INFINITY;
   }
+  const tl_peeling peeling = tl_peeling_of(s->traits, &c, &tl_fitted_weights);
   tl_ranked_config* best = &s->best[split.splits > 1 ? 1 + split.merge : 0];
-  const double cost = tl_estimate_cost(s->traits, &c, work, &split, &tl_fitted_weights);
+  const double cost = peeling.first ? peeling.cost : tl_estimate_cost(s->traits, &c, work, &split, &tl_fitted_weights);
   if (cost < best->cost) *best = (tl_ranked_config){c, cost};
   return cost;
 }
@@ -98,6 +100,13 @@ static double offer_splits(search* s, tl_gemm_config c, const tl_gemm_work* work
     }
   }
   return least;
+}
+
+// Whatever the width, peeling leaves whole waves, so only the widest tiles need it offered.
+static void offer_peeled(search* s, tl_gemm_config c) {
+  c.peel = true, c.split_k = 1, c.merge = TL_MERGE_PASS;
+  const tl_peeling peeling = tl_peeling_of(s->traits, &c, &tl_fitted_weights);
+  if (peeling.first) s->best[PEELED] = (tl_ranked_config){c, peeling.cost};
 }
 
 // A tile is never wider than it must be to cover the columns in as many steps.
@@ -123,6 +132,7 @@ static void search_family(search* s, tl_gemm_config c, int narrowest, int widest
     const tl_gemm_work work = tl_work_of(t, &c);
     const bool has_many_waves = work.cells > MANY_WAVES * tl_slots_for(t, &c);
     if (s->is_free && (has_many_waves || tl_is_uneven(t)) && c.cluster_m * c.cluster_n > 2) break;
+    if (s->is_free && c.tile_n == widest) offer_peeled(s, c);
     const double cost = offer_splits(s, c, &work);
     if (work.cells > tl_slots_for(t, &c) && cost > (has_many_waves ? 1.1 : 1.5) * least) break;
     least = fmin(least, cost);
@@ -165,6 +175,7 @@ void tl_rank_configs(const tl_gemm_traits* t, const tl_gemm_config* wanted, tl_g
   for (const tl_hopper_kernel* kernel = hopper ? tl_hopper_kernels : PORTABLE; kernel->rows; kernel++) {
     for (int bits = 0; bits < 8; bits++) {
       tl_gemm_config c = *wanted;
+      tl_fill_open(&c.peel, false);
       const bool swap = bits & 1, pingpong = bits & 2, light = bits & 4;
       const bool needless =
           (pingpong && !hopper) || (light && wanted->light == TL_OPEN && kernel->rows * kernel->cols > 64 * 64);

@@ -3,9 +3,9 @@
 
 #include "abi/gemm/params.h"
 
-// `merge` and `light` are wishes, which are met where the rest of the config allows.
+// `merge`, `light` and `peel` are wishes, which are met where the rest of the config allows.
 typedef struct {
-  int32_t tile_m, tile_n, cluster_m, cluster_n, pingpong, swap_ab, swizzle, scheduler, split_k, merge, light;
+  int32_t tile_m, tile_n, cluster_m, cluster_n, pingpong, swap_ab, swizzle, scheduler, split_k, merge, light, peel;
 } tl_gemm_config;
 
 enum { TL_MOST_CLUSTERED = 8 };  // blocks
