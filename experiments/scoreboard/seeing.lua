@@ -23,12 +23,20 @@ local KERNELS = {
 ---@return number
 local function percent_off(us, whole) return 100 * math.abs(us / whole - 1) end
 
+---@param parts { us: number }[]
+---@return number
+local function total_us(parts)
+  local sum = 0
+  for _, part in ipairs(parts) do sum = sum + part.us end
+  return sum
+end
+
 for _, kernel in ipairs(KERNELS) do
   rows[#rows + 1] = { name = ("timeline of %s against its time without marks"):format(kernel.name), most = 10,
     unit = "%", measure = function(quick)
       if T.device() == "cpu" then return nil end
       local fn, times = kernel.make(quick and 256 or 4096), {}
-      for i = 1, RUNS do times[i] = T.timeline(fn)[1].us end
+      for i = 1, RUNS do times[i] = total_us(T.timeline(fn)) end
       table.sort(times)
       return percent_off(times[(RUNS + 1) / 2], T.bench(fn, { cache = "hot", samples = 11 }).us)
     end }
@@ -37,12 +45,11 @@ end
 rows[#rows + 1] = { name = "Llama layer's profile against its time", most = 10, unit = "%", measure = function(quick)
   local p = quick and { width = 32, heads = 4, key_heads = 2, hidden = 48 }
     or { width = 4096, heads = 32, key_heads = 8, hidden = 14336 }
-  local seq, o, sum = quick and 16 or 8192, { samples = 5 }, 0
+  local seq, o = quick and 16 or 8192, { samples = 5 }
   local layer, at = llama.random(p), llama.place(seq, llama.frequencies(p.width / p.heads, 500000))
   local x = T.randn { 1, seq, p.width }
   local function forward() return (llama.forward(layer, x, at, {})) end
-  for _, entry in ipairs(T.profile(forward, o)) do sum = sum + entry.us end
-  return percent_off(sum, T.bench(forward, o).us)
+  return percent_off(total_us(T.profile(forward, o)), T.bench(forward, o).us)
 end }
 
 return rows

@@ -179,19 +179,21 @@ test("the columns past the last whole wave are peeled, under any chain that leav
   needs_hopper()
   local m, n = 1096, 5200
   local chains = usual_chains(n)
-  local own = { T.chain(), T.chain():add(T.randn { m, n }), T.chain():add(T.position(-1), 2 ^ -10):mul(T.randn { m, 1 }),
+  local own = { T.chain(), T.chain():add(T.randn { m, n }),
+    T.chain():add(T.position(-1), 2 ^ -10):mul(T.randn { m, 1 }),
     T.chain():keep():swiglu():bias(T.randn { n / 2 }):keep "f32":swiglu():add(T.randn { m, n / 4 }) }
   for i, chain in ipairs(own) do table.insert(chains, i, chain) end
   for i, chain in ipairs(test.small and own or chains) do
     local a, b = operands(m, n, 72, i)
     local tile = TILES[i % #TILES + 1]
-    local config = { tile_m = tile[1], pingpong = tile[2], tile_n = 96, cluster_m = 1, cluster_n = 1 + i % 2, split_k = 1,
-      swap_ab = false, peel = true }
+    local config = { tile_m = tile[1], pingpong = tile[2], tile_n = 96, cluster_m = 1, cluster_n = 1 + i % 2,
+      split_k = 1, swap_ab = false, peel = true }
     local launches = T.explain(function() return T.gemm(a, b, { config = config, epilogue = chain }) end)[1].launches
     test.ok(#launches >= 2, "chain " .. i .. " is peeled")
     check(a, b, config, chain)
   end
-  check(T.randn { 3, 2, 200, 72 }, T.randn { 2, 72, 1900 }, { tile_m = 128, tile_n = 128, swap_ab = false, peel = true })
+  check(T.randn { 3, 2, 200, 72 }, T.randn { 2, 72, 1900 },
+    { tile_m = 128, tile_n = 128, swap_ab = false, peel = true })
 end)
 
 for _, merge in ipairs { "pass", "cluster", "grid" } do

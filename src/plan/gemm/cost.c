@@ -37,21 +37,23 @@ static double blend(double a, double b, double share) {
 }
 
 // Requests for one line from neighbouring blocks are merged. This is the share that reaches L2, of A's and of B's, as
-// the clusters of one wave stand in a rectangle that is about square. Tiles that overhang fall out of step. A lone
-// wave without clusters merges more if it is a few long rows than the other way round.
+// the clusters of one wave stand in a rectangle that is about square. Tiles that overhang or differ in length fall
+// out of step. A lone wave without clusters merges more if it is a few long rows than the other way round.
 static void merge_requests(const model* m, int splits, double shares[2]) {
   const tl_gemm_traits* t = m->t;
   const tl_gemm_config* c = m->c;
   const double height = c->tile_m * c->cluster_m, width = c->tile_n * c->cluster_n;
   const double groups = t->shape == TL_SHAPE_M_GROUPS ? greater(t->batches, 1) : 1;
-  const double rows = greater(ceil((c->swap_ab ? t->n : t->m) / groups / height), 1);
+  const double filled = (c->swap_ab ? t->n : t->m) / groups / height;
+  const double rows = greater(t->shape == TL_SHAPE_M_GROUPS ? filled + 0.5 : ceil(filled), 1);
   const double cols = greater(ceil((c->swap_ab ? t->m : t->n) / width), 1);
   const double wave = t->block ? 1 : greater(lesser((double)tl_slots_for(t, c) / splits, rows * cols), 1);
   const double down = lesser(greater(greater(sqrt(wave * width / height), wave / cols), 1), lesser(rows, wave));
   const double covered = rows * groups * height * cols * width / greater((double)t->m * t->n, 1);
-  const bool is_flat = m->sharers == 1 && splits == 1 && wave == rows * cols && rows > 2 && rows <= lesser(cols, 8);
+  const bool is_lone = !tl_is_uneven(t) && splits == 1 && wave == rows * cols;
+  const bool is_flat = is_lone && m->sharers == 1 && rows > 2 && rows <= lesser(cols, 8);
   for (int i = 0; i < 2; i++) {
-    const double others = (i ? down : wave / down) - 1;
+    const double others = ((i ? down : wave / down) - 1) * (tl_is_uneven(t) ? m->w->drift : 1);
     const double merged = (i ? c->cluster_m : c->cluster_n) > 1 ? m->w->merged_multicasts : m->w->merged;
     const double least = m->w->least_share, share = least + (1 - least) / (1 + merged * others);
     shares[i] = share * (is_flat ? m->w->flat : 1) * (1 + m->w->overhang * lesser(covered - 1, 0.1));
@@ -99,7 +101,8 @@ static void describe_stage(model* m, int splits) {
                          c->cluster_m * shares[1];
   m->math_cycles = wgmmas * stage.width / 2, m->operand_cycles = wgmmas * (64 + stage.width) / 4;
   m->loaded_kib = slots * (stage.lines[0] + stage.lines[1]) * LINE_KIB;
-  m->asked_kib = slots * (a_asked + b_asked) * LINE_KIB * (t->block ? m->w->scatter : 1);
+  const double scatter = t->shape == TL_SHAPE_SAMPLED ? m->w->sampling : t->block ? m->w->scatter : 1;
+  m->asked_kib = slots * (a_asked + b_asked) * LINE_KIB * scatter;
   const double tiles = greater((double)t->m * t->n / c->tile_m / c->tile_n, 1);
   m->first_reads = t->block ? 0 : lesser(((double)t->m + t->n) / (c->tile_m + c->tile_n) / tiles, 1);
   m->boxes = greater(a_mn ? stage.lines[0] / 64. / c->cluster_n : 1, b_mn ? stage.lines[1] / 64. / c->cluster_m : 1);
@@ -155,6 +158,11 @@ static double stage_loads(const model* m, double blocks) {
 
 static bool has_steps(const model* m) { return m->t->chain_cycles > TL_STORE_CYCLES; }
 
+static double lookup_time(const model* m, double cols) {
+  if (m->t->shape != TL_SHAPE_SAMPLED) return 0;
+  return (m->w->lookup + m->w->lookup_blocks * cols / m->t->block) * (m->c->pingpong ? m->w->lookup_in_turn : 1);
+}
+
 // One warpgroup's, on so many columns.
 static double chain_time(const model* m, double cols) {
   const tl_cost_weights* w = m->w;
@@ -163,12 +171,11 @@ static double chain_time(const model* m, double cols) {
   const double value =
       w->value * (crowded ? w->crowded_dact : 1) * (1 + w->cut_dact * (m->t->dact && slabs * 64 > cols));
   const double strip = slabs * w->slab + cols / 64 * m->chain_cycles * value + (slabs * 64 > cols) * w->cut_slab;
-  const double lookup = m->t->shape == TL_SHAPE_SAMPLED ? w->lookup + w->lookup_blocks * cols / m->t->block : 0;
   const double steps =
       has_steps(m) && m->c->swap_ab ? w->turned_steps + m->t->matrices * strips * slabs * w->turned_matrix : 0;
   const double diagonal =
       m->t->shape == TL_SHAPE_TRIANGLE ? strips * (w->diagonal + (slabs * 64 > cols) * w->cut_diagonal) : 0;
-  return (w->chain + steps + diagonal + strips * strip + lookup) * (m->c->swap_ab ? w->turned_chain : 1) *
+  return (w->chain + steps + diagonal + strips * strip + lookup_time(m, cols)) * (m->c->swap_ab ? w->turned_chain : 1) *
          (m->strips > m->own_strips ? w->shared_chain : 1);
 }
 
@@ -180,8 +187,9 @@ static double wave_time(const model* m, double clusters, double stages, bool las
   const double loop = stages * stage_math(m) * crowding, chain = last ? 0 : chain_time(m, m->cols);
   const double dact_kib = m->t->dact * DACT_BYTES * clusters * m->sharers * m->rows * m->cols / 1024;
   const double exposed = greater(chain, dact_kib * w->read) * m->ending;
+  const double turn = m->t->block ? w->sparse_turn : w->between_turns;
   const double math = last             ? loop
-                      : m->c->pingpong ? greater(loop + w->between_turns, (loop + chain * w->overlapped_chain) / 2)
+                      : m->c->pingpong ? greater(loop + turn, (loop + chain * w->overlapped_chain) / 2)
                                        : loop + exposed + w->between_tiles;
   return blend(math, stages * stage_loads(m, clusters * m->sharers), w->tile_blend);
 }
@@ -206,10 +214,12 @@ static double power_time(const model* m, double stages) {
 static double memory_time(const model* m, double stages, double blocks) {
   const tl_cost_weights* w = m->w;
   const tl_gemm_traits* t = m->t;
-  const double element_kib = tl_dtype_size(t->dtype) / 1024., groups = t->batches;
-  const double a = (double)t->m * t->k * (tl_is_uneven(t) ? 1 : groups);
-  const double b = (double)t->n * t->k * (t->shape == TL_SHAPE_K_GROUPS ? 1 : groups);
-  const double result = (double)t->m * t->n * (t->shape == TL_SHAPE_M_GROUPS ? 1 : groups);
+  const double element_kib = tl_dtype_size(t->dtype) / 1024., matrices = t->batches * greater(t->heads, 1);
+  const double stored = (double)t->batches * t->nnz * t->block * t->block;
+  const bool by_m = t->shape == TL_SHAPE_M_GROUPS, by_k = t->shape == TL_SHAPE_K_GROUPS;
+  const double a = t->shape == TL_SHAPE_SPARSE_A ? stored : (double)t->m * t->k * (by_m || by_k ? 1 : matrices);
+  const double b = (double)t->n * t->k * (by_k ? 1 : matrices);
+  const double result = t->shape == TL_SHAPE_SAMPLED ? stored : (double)t->m * t->n * (by_m ? 1 : matrices);
   const int width = m->c->swap_ab || m->cols < m->c->tile_n ? 0 : m->c->tile_n;
   const double write = w->write + (width % 16 ? w->cut_sector : 0) + (width % 64 ? w->cut_line : 0);
   const double idle = 1 - lesser(blocks / t->clusters[1], 1), read = w->read * (1 + w->few_readers * idle * idle);
@@ -234,8 +244,9 @@ static double end_time(const model* m, const tl_split* split, double blocks) {
                *w = m->w->merges[split->merge];
   const double chain = chain_time(m, split->share ? lesser(split->share, m->cols) : m->cols) * m->ending;
   const double of_a_warp = m->w->warp_merge * m->own_strips * m->c->tile_n / 64;
+  const double waiting = tl_is_uneven(m->t) * m->w->uneven_merge;
   const double merging =
-      split->splits > 1 ? w[0] + w[1] * split->splits + (w[2] + w[3] * blocks) * sums_kib + of_a_warp : 0;
+      split->splits > 1 ? w[0] + w[1] * split->splits + (w[2] + w[3] * blocks) * sums_kib + of_a_warp + waiting : 0;
   const bool quantizes_apart = m->t->quantizes && !tl_quantizes_in_kernel(m->t, m->c, split->splits);
   const double result_kib = (double)m->t->m * (m->t->n >> m->t->gates) * sizeof(float) / 1024;
   return (quantizes_apart ? m->w->start + result_kib * m->w->copy : 0) + merging + has_steps(m) * m->w->steps + chain +
@@ -250,7 +261,7 @@ double tl_estimate_cost(const tl_gemm_traits* t, const tl_gemm_config* c, const 
   const double blocks = lesser(jobs + split->unsplit, slots) * m.sharers,
                stages = work->cells * m.sharers * work->stages;
   const double busy = blend(block_time(&m, work, split, slots), power_time(&m, stages), w->power_blend);
-  const double body = blend(busy, t->block ? 0 : memory_time(&m, stages, blocks), w->memory_blend);
+  const double body = blend(busy, memory_time(&m, stages, blocks), w->memory_blend);
   const double ending = (split->merge == TL_MERGE_PASS && split->splits > 1 ? jobs : lesser(jobs, slots)) * m.sharers;
   return (m.copying + start_time(&m, blocks, cluster) + body + end_time(&m, split, ending)) / 1e3;
 }

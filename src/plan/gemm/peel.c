@@ -19,15 +19,12 @@ static int64_t rows_of_clusters(const tl_gemm_traits* t, const tl_gemm_config* c
 // A search offers peeling with every kernel, so the second launch cannot have a search of its own. It tries a few
 // heights and clusters, each with the narrowest tiles that make one wave.
 static void choose_for_rest(const tl_gemm_traits* rest, const tl_cost_weights* weights, tl_peeling* best) {
+  static const tl_gemm_config SHAPES[] = {{128, .cluster_m = 1, 1}, {128, .cluster_m = 2, 1}, {128, .cluster_m = 1, 2},
+                                          {256, .cluster_m = 1, 1}, {256, .cluster_m = 2, 1}, {256, .cluster_m = 1, 2}};
   const int grain = tl_width_grain(rest);
-  for (int i = 0; i < 6; i++) {
-    tl_gemm_config c = {.tile_m = i < 3 ? 128 : 256,
-                        .cluster_m = 1 + (i % 3 == 1),
-                        .cluster_n = 1 + (i % 3 == 2),
-                        .swizzle = 1,
-                        .scheduler = TL_SCHEDULER_STATIC,
-                        .split_k = 1,
-                        .merge = TL_MERGE_PASS};
+  for (int i = 0; i < TL_COUNT(SHAPES); i++) {
+    tl_gemm_config c = SHAPES[i];
+    c.swizzle = c.split_k = 1, c.scheduler = TL_SCHEDULER_STATIC, c.merge = TL_MERGE_PASS;
     const int64_t across = tl_most(tl_slots_for(rest, &c) / rows_of_clusters(rest, &c), 1) * c.cluster_n;
     c.tile_n = (int32_t)tl_round_up(tl_divide_up(rest->n, across), grain);
     const double cost = tl_kernel_for(&c) ? tl_cost_of_launch(rest, &c, weights) : best->cost;
@@ -45,7 +42,7 @@ tl_peeling tl_peeling_of(const tl_gemm_traits* t, const tl_gemm_config* c, const
   tl_peeling peeling = {(int32_t)first, *c, tl_cost_of_launch(&part, c, weights)};
   choose_for_rest(&part, weights, &peeling);
   part.n = peeling.first;
-  peeling.cost += tl_cost_of_launch(&part, c, weights);
+  peeling.cost += tl_cost_of_launch(&part, c, weights) + weights->peeling / 1e3;
   return peeling;
 }
 

@@ -20,9 +20,11 @@ typedef struct {
   double latency, multicast_latency;                              // of a lap of the ring
   double feed_blend, missed;                                      // the second where L2 has to go to memory
   double merged, merged_multicasts, least_share, overhang, flat;  // see merge_requests
+  double drift;                                                   // a factor on the merging where tiles are uneven
   double portable_edge;                                           // where that kernel's tiles are not whole
   double straddling, cut_panel;  // factors where boxes cut across lines of L2, and across its sectors
-  double scatter, gather;        // factors where they follow a layout, and where they are copied without TMA
+  double scatter, sampling;      // factors where they follow the layout of a sparse operand, and of a sparse result
+  double gather;                 // a factor where they are copied without TMA
   // A tile
   double chain, slab, value;      // the chain's fixed time, and that for 64 × 64 values and for each of their cycles
   double steps, turned_steps;     // more for steps before the store: once a launch, and each tile with swap_ab
@@ -35,6 +37,8 @@ typedef struct {
   double fed_dact;                                      // a factor where its matrix comes through the ring
   double cut_slab;                                      // where a tile ends within a slab
   double between_tiles, between_turns, cluster_toll, gathering_toll, square_toll;
+  double sparse_turn;            // in place of between_turns, with a layout
+  double lookup_in_turn;         // a factor on the next two, in ping-pong
   double lookup, lookup_blocks;  // a sparse result's, for each tile, and for each block along 128 columns
   double tile_blend, ragged_waves;
   // The card
@@ -46,6 +50,8 @@ typedef struct {
   double lining_up;             // the scales of FP8's columns
   double start, light_start, half_start;  // as a rule, with light blocks, and on at most half of the card
   double start_registers, start_cluster, start_wide_cluster, start_widest_cluster, start_blocks, first_stage, drain;
+  double peeling;       // more for the second launch
+  double uneven_merge;  // more where the parts of uneven tiles wait for each other
   double warp_merge;    // for each 64 × 64 of a warpgroup's sums
   double merges[3][4];  // by tl_merge: fixed; for each part; for each KiB of a tile; for each KiB of all
 } tl_cost_weights;
