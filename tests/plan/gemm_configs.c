@@ -88,6 +88,12 @@ TEST("nothing is peeled from whole waves, from less than one, or where a would b
   CHECK(launches(peeled(TL_BF16, 1536, 3000, 512, "split_k = 2, merge = \"pass\""), "hopper pass"));
 }
 
+TEST("a large product evens out its last wave without a workspace, but not by peeling lines that straddle L2's") {
+  const tl_plan* plan = planned(product_of(TL_BF16, 8192, 8192, 8192, (tl_gemm_options){0}), NULL);
+  CHECK(launches(plan, "hopper hopper") && plan->workspace_bytes == 0);
+  CHECK(launches(planned(product_of(TL_BF16, 8192, 8192, 8200, (tl_gemm_options){0}), NULL), "hopper"));
+}
+
 TEST("a config that does not name peel stays one launch") {
   CHECK(launches(planned(product_of(TL_BF16, 8192, 8192, 8192, (tl_gemm_options){0}), "tile_n = 192"), "hopper"));
 }

@@ -102,8 +102,10 @@ static double offer_splits(search* s, tl_gemm_config c, const tl_gemm_work* work
   return least;
 }
 
-// Whatever the width, peeling leaves whole waves, so only the widest tiles need it offered.
+// Whatever the width, peeling leaves whole waves, so only the widest tiles need it offered. Where the operands' lines
+// straddle those of L2, the second launch's narrow tiles lose more than the model knows.
 static void offer_peeled(search* s, tl_gemm_config c) {
+  if (s->traits->k % TL_STAGE_K) return;
   c.peel = true, c.split_k = 1, c.merge = TL_MERGE_PASS;
   const tl_peeling peeling = tl_peeling_of(s->traits, &c, &tl_fitted_weights);
   if (peeling.first) s->best[PEELED] = (tl_ranked_config){c, peeling.cost};
