@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "abi/gemm/params.h"
+#include "abi/gemm/reference.h"
 #include "cards.h"
 #include "plan/stencil.h"
 
@@ -114,6 +115,17 @@ TEST("a stencil takes new factors, even where the planner has folded and halved 
       CHECK(got->steps[s].a == want->steps[s].a && got->steps[s].b == want->steps[s].b);
   }
   tl_plan_release(&stencil.plan);
+}
+
+TEST("the reference's parameters hold nothing of an earlier, longer chain") {
+  const tl_card* card = tl_card_named("test", "H100");
+  const tl_choice choice = {TL_REFERENCE};
+  reseed(1);
+  const tl_tensor* x = row_major(TL_BF16, DIMS(8, 8));
+  audited(layer(x, row_major(TL_BF16, DIMS(8)), 2, 3), card, &choice);
+  const tl_reference_chain* last = audited(product(x, x, (tl_gemm_options){0}), card, &choice)->last->params;
+  for (const tl_instruction* step = last->chain.steps + 1; step < last->chain.steps + TL_MAX_STEPS; step++)
+    CHECK(step->kind == 0 && step->a == 0 && !step->operand.data);
 }
 
 TEST("a call that points at more than tensors has no signature") {

@@ -1,6 +1,4 @@
 // What the parameters of all our kernels need alike.
-#include <string.h>
-
 #include "abi/gemm/schedule.h"
 #include "plan/gemm/backends.h"
 
@@ -61,7 +59,7 @@ void tl_count_slabs(tl_gemm_params* params) {
 
 int tl_prepare_params(tl_gemm_params* params, const tl_problem* p) {
   const tl_program* program = &p->program;
-  memcpy(&params->gemm.chain, program, offsetof(tl_program, steps) + (size_t)program->length * sizeof *program->steps);
+  tl_copy_program(&params->gemm.chain, program);
   tl_schedule* s = &params->gemm.schedule;
   const int64_t size = tl_schedule_measure(s);
   if (size * tl_cluster_blocks(s) > MOST_BLOCKS) return tl_fail("the product has more than 2^30 tiles");

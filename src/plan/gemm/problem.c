@@ -171,6 +171,10 @@ int tl_transpose_problem(tl_problem* p) {
   return p->layout ? 0 : -1;
 }
 
+void tl_copy_program(tl_program* to, const tl_program* from) {
+  memcpy(to, from, offsetof(tl_program, steps) + (size_t)from->length * sizeof *from->steps);
+}
+
 void tl_cut_columns(tl_problem* p, int first, tl_problem* rest) {
   *rest = *p;
   p->n = first, rest->n -= first, rest->b = tl_moved(p->b, first * p->b.col);

@@ -66,4 +66,7 @@ void tl_cut_columns(tl_problem* p, int first, tl_problem* rest);
 // Cuts the chain after `count` steps, which then store to a temporary. `rest`, a chain alone, starts from that.
 void tl_cut_problem(tl_plan* plan, tl_problem* p, int count, tl_dtype dtype, tl_problem* rest);
 
+// Leaves out the steps past its length, which are not initialised.
+void tl_copy_program(tl_program* to, const tl_program* from);
+
 static inline tl_matrix* tl_result_of(tl_problem* p) { return &p->program.steps[p->program.length - 1].operand; }

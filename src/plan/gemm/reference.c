@@ -79,7 +79,8 @@ static void allow_for_cublas(tl_program* program, const tl_allowances* allowed, 
 
 // A gate leaves its result in the even column, so the running matrix narrows by doubling its stride.
 static int run_chain(tl_plan* plan, const tl_problem* p, tl_matrix x, const tl_allowances* allowed) {
-  tl_reference_chain c = {.chain = p->program};
+  tl_reference_chain c = {0};
+  tl_copy_program(&c.chain, &p->program);
   TL_TRY(describe_running(plan, p, x, &c.running));
   if (allowed->cublas) allow_for_cublas(&c.chain, allowed, tl_usual_result(p->a.dtype));
   for (c.step = 0; c.step < c.chain.length; c.step++) {
