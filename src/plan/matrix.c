@@ -2,8 +2,6 @@
 
 #include "plan/glue.h"
 
-enum { UNIT_BYTES = 16 };
-
 // An empty tensor may have no memory to point into.
 tl_matrix tl_moved(tl_matrix m, int64_t elements) {
   m.data = (void*)((uintptr_t)m.data + (uintptr_t)(elements * tl_dtype_size(m.dtype)));  // NOLINT(performance-*)
@@ -11,7 +9,7 @@ tl_matrix tl_moved(tl_matrix m, int64_t elements) {
 }
 
 bool tl_lines_aligned(const tl_matrix* m, int64_t line) {
-  return ((uintptr_t)m->data | (uint64_t)(m->outer | m->inner | line) * tl_dtype_size(m->dtype)) % UNIT_BYTES == 0;
+  return ((uintptr_t)m->data | (uint64_t)(m->outer | m->inner | line) * tl_dtype_size(m->dtype)) % TL_UNIT_BYTES == 0;
 }
 
 bool tl_matrix_aligned(const tl_matrix* m) {
@@ -31,7 +29,7 @@ int tl_pack_matrix(tl_plan* plan, tl_matrix* m, int64_t outer, int64_t inner, in
   if (rows > 1 && cols >= TL_MOST_LINE_STRIDE)
     return tl_fail("an operand may not have several rows of 2^29 elements or more");
   const tl_tensor from = tl_distinct_matrices(m, outer, inner, rows, cols);
-  const int64_t width = tl_round_up(cols, UNIT_BYTES / tl_dtype_size(m->dtype));
+  const int64_t width = tl_round_up(cols, TL_UNIT_BYTES / tl_dtype_size(m->dtype));
   tl_tensor to = tl_plan_temporary(plan, m->dtype, tl_extended(tl_leading(tl_dims_of(&from), 1), width));
   *m = tl_matrix_of(&to, m->blocked, false);
   to.shape[3] = cols;

@@ -4,6 +4,8 @@
 #include "abi/program.h"
 #include "plan/plan.h"
 
+enum { TL_UNIT_BYTES = 16 };  // that kernels load at a time, and so what lines must be aligned to
+
 // `rowless` says that its last axis but one is a batch axis already.
 static inline tl_matrix tl_matrix_of(const tl_tensor* t, bool blocked, bool rowless) {
   const int trailing = rowless ? 1 : 2;

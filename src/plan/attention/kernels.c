@@ -6,9 +6,9 @@
 
 #include "plan/attention/parts.h"
 #include "plan/glue.h"
+#include "plan/matrix.h"
 #include "plan/variant.h"
 
-enum { UNIT_BYTES = 16 };
 enum { DQ_GRAIN = 64 };  // the sums of dq are padded to this, which is too wasteful for half as many columns
 
 static const double LOG2_E = 1.4426950408889634;
@@ -38,7 +38,8 @@ static bool is_aligned(const tl_lines* o) {
 
 // A temporary of t's shape, whose rows are padded.
 static tl_tensor padded_like(tl_plan* plan, const tl_tensor* t) {
-  const int64_t width = t->shape[t->rank - 1], padded_width = tl_round_up(width, UNIT_BYTES / tl_dtype_size(t->dtype));
+  const int64_t width = t->shape[t->rank - 1],
+                padded_width = tl_round_up(width, TL_UNIT_BYTES / tl_dtype_size(t->dtype));
   tl_tensor padded = tl_plan_temporary(plan, t->dtype, tl_extended(tl_leading(tl_dims_of(t), 1), padded_width));
   padded.shape[t->rank - 1] = width;
   return padded;
@@ -62,7 +63,7 @@ static int read_lines(errand* e, int input) {
 // Kernels store whole units.
 static tl_tensor writable(tl_plan* plan, const tl_tensor* t) {
   const tl_lines lines = lines_in(t);
-  return is_aligned(&lines) && lines.width * tl_dtype_size(t->dtype) % UNIT_BYTES == 0 ? *t : padded_like(plan, t);
+  return is_aligned(&lines) && lines.width * tl_dtype_size(t->dtype) % TL_UNIT_BYTES == 0 ? *t : padded_like(plan, t);
 }
 
 static void describe_scores(errand* e) {

@@ -1,13 +1,13 @@
 #include "plan/gemm/peel.h"
 
 #include "core/dtype.h"
-
-enum { UNIT_ELEMENTS = 8 };
+#include "plan/matrix.h"
 
 // The result's columns must not depend on each other, and A must need no copy, since each launch would make its own.
 static bool can_peel(const tl_gemm_traits* t, const tl_gemm_config* c) {
   const bool is_plain = t->backend == TL_HOPPER && t->shape == TL_SHAPE_DENSE && !t->gather && !t->fp8;
-  const bool is_copied = tl_dtype_size(t->dtype) != 2 || (t->a_by_rows ? t->k : t->m) % UNIT_ELEMENTS != 0;
+  const int64_t element = tl_dtype_size(t->dtype), line = element * (t->a_by_rows ? t->k : t->m);
+  const bool is_copied = element != 2 || line % TL_UNIT_BYTES != 0;
   const bool joins_columns = t->dact || t->quantizes || t->reduces[0] || t->reduces[1];
   return is_plain && !is_copied && !joins_columns && !c->swap_ab && c->split_k == 1 && t->k <= TL_MOST_TERMS;
 }

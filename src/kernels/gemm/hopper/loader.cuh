@@ -157,8 +157,8 @@ TL_DEVICE BoxOrigin origin_by_layout(const Feed& feed, const tl_tile& tile, Posi
 }
 
 // Each lane looks up one box, so that their reads of the layout overlap. A sparse result's boxes then slide along K.
-// Those past the end of its band are left out, and their columns are never stored. TMA would fill them with zeros, but
-// the whole card fills only about 15 such lines a nanosecond, a third of what it loads.
+// Those past the end of its band are left out, since TMA is slow to fill in zeros.
+// Their columns are never stored.
 TL_DEVICE void load_by_layout(const Feed& feed) {
   const int line = feed.first_line + lane_id() * feed.cut().lines_apart;
   const bool slides = feed.p.common.gemm.schedule.shape == TL_SHAPE_SAMPLED, mn_major = feed.cut().mn_major;
