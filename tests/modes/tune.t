@@ -84,6 +84,21 @@ test("a time limit leaves the later configs untried", function()
   test.raises(function() T.tune(run, { seconds = -1 }) end, "seconds must be")
 end)
 
+test("a slow first launch, as of a new map, is not counted in the time limit", function()
+  tunable.use_cache()
+  local native, launch, now = require "tilua.base.native", mock.right, 0
+  local C = native.C
+  native.C = setmetatable({ tl_seconds = function() return now end }, { __index = C })
+  function mock.right(out, input)
+    now = 5
+    return launch(out, input)
+  end
+  local ran, tunings = pcall(T.tune, run, { seconds = 1 })
+  native.C, mock.right = C, launch
+  test.ok(ran, tunings)
+  test.equal(tunings[1].config, { passes = 2 })
+end)
+
 test("tuning leaves updated tensors as they were, and a named config alone", function()
   tunable.use_cache()
   local total = T.ones({ 4 }, "f32")

@@ -114,9 +114,9 @@ end
 ---@param timer Stopwatch
 ---@param seconds number
 local function run_heats(call, candidates, timer, seconds)
-  local deadline = native.C.tl_seconds() + seconds
   local first = { { call = call, choice = candidates[1].choice } }
   local replays = on_behalf(call, candidates[1], timer.calibrate, timer, first, HEAT_US)
+  local deadline = native.C.tl_seconds() + seconds -- only now, since the first launch may have compiled a map
   for i, candidate in ipairs(candidates) do
     local launched, outcome = pcall(one_sample, call, candidate.choice, timer, replays)
     if launched then candidate.us = outcome else reject(call, candidate, outcome) end
