@@ -15,8 +15,8 @@ typedef struct {
   tl_variant variant;
   const tl_map* maps[TL_MAX_CHAIN];  // by their numbers; one that this kernel does not run is NULL
   struct {                           // all that the text depends on
-    uint64_t steps, dacts, forms, widths, wgmma_width, dtypes, operands, senders, gathers, merges, plain, scores, marks,
-        map_count;
+    uint64_t steps, dacts, forms, widths, wgmma_width, dtypes, operands, senders, gathers, merges, only_sends, plain,
+        scores, marks, map_count;
     char source[192];
     map_use maps[TL_MAX_CHAIN];
   } key;
@@ -137,10 +137,11 @@ static void write_width(int width, char* text, size_t capacity) {
 
 static void write_source(const tl_variant* variant, char* text, size_t capacity) {
   const recipe* r = (const recipe*)variant;
-  const char* const names[] = {"STEP_KINDS", "DACT_KINDS", "FORMS",   "TILE_WIDTHS", "DTYPES",
-                               "OPERANDS",   "SENDERS",    "GATHERS", "MERGES",      "ONLY_PLAIN"};
-  const uint64_t masks[] = {r->key.steps,    r->key.dacts,   r->key.forms,   r->key.widths, r->key.dtypes,
-                            r->key.operands, r->key.senders, r->key.gathers, r->key.merges, r->key.plain};
+  const char* const names[] = {"STEP_KINDS", "DACT_KINDS", "FORMS",  "TILE_WIDTHS", "DTYPES",    "OPERANDS",
+                               "SENDERS",    "GATHERS",    "MERGES", "ONLY_SENDS",  "ONLY_PLAIN"};
+  const uint64_t masks[] = {r->key.steps,  r->key.dacts,      r->key.forms,   r->key.widths,
+                            r->key.dtypes, r->key.operands,   r->key.senders, r->key.gathers,
+                            r->key.merges, r->key.only_sends, r->key.plain};
   text[0] = 0;
   if (r->key.marks) tl_append_text(text, capacity, "#define TL_TIMELINE\n");
   if (r->key.wgmma_width) write_width((int)r->key.wgmma_width, text, capacity);
@@ -190,6 +191,7 @@ int tl_add_kernel(tl_plan* plan, const tl_program* program, tl_map* const* maps,
                         .senders = source.senders,
                         .gathers = source.gathers,
                         .merges = source.merges,
+                        .only_sends = source.only_sends,
                         .plain = source.plain,
                         .scores = source.scores,
                         .marks = marks}};

@@ -11,9 +11,10 @@ typedef struct {
   int32_t wgmma_width;     // if all of that loop have the same, or else 0
   uint32_t senders;        // as TL_SENDERS
   bool gathers, merges;
-  bool plain;     // the product is dense, with its batches in order
-  bool scores;    // it is attention's, whose maps also have slopes, and know along which axes their arguments vary
-  bool unmarked;  // it has nothing to show in a timeline
+  bool only_sends;  // as TL_ONLY_SENDS
+  bool plain;       // the product is dense, with its batches in order
+  bool scores;      // it is attention's, whose maps also have slopes, and know along which axes their arguments vary
+  bool unmarked;    // it has nothing to show in a timeline
 } tl_kernel_source;
 
 // Of parameters that end with a copy of this program, the bytes up to its last step and one more. The rest is most of

@@ -1,6 +1,8 @@
 -- :map: tracing, its float64 meaning, and the kernels compiled for it.
 local T = require "tilua"
 local test = require "tilua.test"
+local dispatch = require "tilua.ops.dispatch"
+local ffi = require "ffi"
 local nvrtc = require "tests.support.nvrtc"
 local products = require "tests.support.products"
 
@@ -81,24 +83,40 @@ end
 
 local NARROW_SPLIT = { tile_m = 128, tile_n = 80, cluster_m = 1, cluster_n = 1, split_k = 2, merge = "cluster" }
 
-test("a kernel with maps compiles", function()
-  nvrtc.needed()
-  local dispatch, ffi = require "tilua.ops.dispatch", require "ffi"
-  local x, steps, source = T.empty { 8, 8 }, mixed(8, 8), ffi.new("char[?]", 2 ^ 16)
-  local function compile(call)
+---Of the last kernel of op(...), on an H100.
+local function source_of(op, ...)
+  local source = ffi.new("char[?]", 2 ^ 16)
+  dispatch.under(function(call)
     call.card = ffi.C.tl_card_named("test", "H100")
     local variant = call.op.foresee(call, dispatch.choose(call)).last.variant
     variant.write_source(variant, source, ffi.sizeof(source))
-    test.ok(#require("tilua.ops.kernel.compiler").cubin("map", ffi.string(source)) > 10000)
-  end
-  dispatch.under(compile, T.apply, x, steps)
-  dispatch.under(compile, T.gemm, x, x, { epilogue = steps, backend = "portable" })
-  dispatch.under(compile, T.gemm, x, x, { epilogue = steps, config = { tile_m = 64, tile_n = 64, pingpong = true } })
-  dispatch.under(compile, T.gemm, x:to "f32", x:to "f32", { epilogue = steps, config = NARROW_SPLIT })
+  end, op, ...)
+  return ffi.string(source)
+end
+
+test("a kernel with maps compiles", function()
+  nvrtc.needed()
+  local x, steps = T.empty { 8, 8 }, mixed(8, 8)
+  local function compile(...) test.ok(#require("tilua.ops.kernel.compiler").cubin("map", source_of(...)) > 10000) end
+  compile(T.apply, x, steps)
+  compile(T.gemm, x, x, { epilogue = steps, backend = "portable" })
+  compile(T.gemm, x, x, { epilogue = steps, config = { tile_m = 64, tile_n = 64, pingpong = true } })
+  compile(T.gemm, x:to "f32", x:to "f32", { epilogue = steps, config = NARROW_SPLIT })
   local wide, codes = T.empty({ 128, 128 }, "f32"), T.empty({ 128, 128 }, "e4m3")
   local only_map = T.chain():map(M.abs)
-  dispatch.under(compile, T.gemm, wide:t(), wide:t(), { epilogue = only_map, precision = "tf32" })
-  dispatch.under(compile, T.gemm, codes, codes:t(), { epilogue = only_map })
+  compile(T.gemm, wide:t(), wide:t(), { epilogue = only_map, precision = "tf32" })
+  compile(T.gemm, codes, codes:t(), { epilogue = only_map })
+end)
+
+test("a map's kernel has the slow store only if something may take it", function()
+  local x, abs = T.empty { 256, 64 }, chain:map(M.abs)
+  local function has_slow_store(...) return not source_of(...):find "TL_ONLY_SENDS 1" end
+  test.ok(not has_slow_store(T.gemm, x, x:t(), { epilogue = abs }))
+  test.ok(has_slow_store(T.gemm, x, x:t(), { epilogue = abs:keep():relu() }))
+  test.ok(has_slow_store(T.gemm, x, T.empty { 255, 64 }:t(), { epilogue = abs }))
+  test.ok(has_slow_store(T.gemm, x, T.empty { 2, 64, 64 }, { epilogue = abs, m_offsets = { 0, 3, 256 } }))
+  test.ok(has_slow_store(T.gemm_symmetric, x, x:t(), { epilogue = abs }))
+  test.ok(has_slow_store(T.gemm, x, x:t(), { epilogue = abs, backend = "portable" }))
 end)
 
 local a, b = T.randn { 150, 72 }, T.randn({ 72, 200 }, { scale = 0.1 })
@@ -133,6 +151,17 @@ test("a map runs in each kind of loop, and before each kind of store", function(
     function() return T.gemm(codes, codes:t(), { epilogue = soft }) end,
   } do
     test.checks(product)
+  end
+end)
+
+test("a map's kernel without the slow store reaches the edges under any config", function()
+  products.needs_hopper()
+  local x, w, abs = T.randn { 300, 512 }, T.randn({ 328, 512 }, { scale = 0.1 }):t(), chain:map(M.abs)
+  for _, config in ipairs {
+    { tile_m = 128, tile_n = 88, split_k = 1 }, { tile_m = 128, tile_n = 168, pingpong = true, swap_ab = true },
+    { tile_m = 128, tile_n = 128, split_k = 2, merge = "grid" }, NARROW_SPLIT,
+  } do
+    test.checks(function() return T.gemm(x, w, { epilogue = abs, config = config }) end)
   end
 end)
 

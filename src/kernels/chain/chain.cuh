@@ -58,7 +58,7 @@ TL_DEVICE void run_slab_step(Acc& acc, const Patch<Placement>& patch, const tl_i
     }
   } else if (__builtin_expect(kind == TL_STEP_REDUCE, 0)) {
     if constexpr (selected(TL_STEP_KINDS, TL_STEP_REDUCE)) reduce(acc, patch, step);
-  } else if (kind != TL_STEP_ARGUMENT) {
+  } else if (!TL_ONLY_SENDS && kind != TL_STEP_ARGUMENT) {
     store(acc, patch, step.operand, kind == TL_STEP_SEND && patch.placement.symmetric());
   }
 }
@@ -160,7 +160,7 @@ TL_DEVICE bool run_chain(const tl_program& chain, Acc& acc, Patch<Placement> pat
       if (kHasGates && tl_is_gate(kind)) close_ranks(acc), patch.gates++;
     } else {
       const bool shares = kind == TL_STEP_SEND && patch.placement.symmetric();
-      if (kind == TL_STEP_SEND && !shares && own.template will_send<Acc>(patch, step)) return true;
+      if (kind == TL_STEP_SEND && !shares && (TL_ONLY_SENDS || own.template will_send<Acc>(patch, step))) return true;
       own.reclaim_slabs();
       if constexpr (TL_DACT_KINDS != 0) {
         if (kind == TL_STEP_DACT) return store_gradient(acc, patch, &step), false;

@@ -16,6 +16,7 @@
 #define TL_SENDERS ~0u       // a bit for each `which` of TL_STEP_SEND
 #define TL_GATHERS true
 #define TL_MERGES true
+#define TL_ONLY_SENDS false  // TMA takes all that is stored; the slow store is a quarter of the time to compile
 #define TL_ONLY_PLAIN false  // a product is dense, with its batches in order
 #endif
 

@@ -61,6 +61,9 @@ int tl_size_grid(const tl_card* card, const tl_gemm_params* params, int blocks_a
 // Makes the chain's last store a TL_STEP_SEND if TMA can take it.
 void tl_choose_sender(tl_product* gemm, const tl_hopper_kernel* kernel);
 
+// Whether TMA takes all that the chain stores.
+bool tl_only_sends(const tl_product* gemm);
+
 // The columns that the main loop multiplies.
 static inline int tl_loop_width(const tl_hopper_params* p, const tl_hopper_kernel* kernel) {
   return kernel->cols - p->narrower * tl_width_step(kernel->rows / 64, kernel->cols, p->form);

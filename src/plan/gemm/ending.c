@@ -45,6 +45,14 @@ void tl_choose_sender(tl_product* gemm, const tl_hopper_kernel* kernel) {
   last->kind = TL_STEP_SEND, last->which = 3 * (int)form + (int)last->operand.dtype;
 }
 
+bool tl_only_sends(const tl_product* gemm) {
+  const tl_instruction* last = &gemm->chain.steps[gemm->chain.length - 1];
+  for (const tl_instruction* step = gemm->chain.steps; step < last; step++) {
+    if (step->kind == TL_STEP_STORE) return false;
+  }
+  return last->kind == TL_STEP_SEND && sends_every_patch(gemm);
+}
+
 // Whether the step adds a number for each column, or if `turned`, for each row.
 static bool is_bias(const tl_instruction* step, bool turned) {
   const tl_matrix* m = &step->operand;

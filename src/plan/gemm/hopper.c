@@ -151,6 +151,7 @@ static tl_kernel_source source_of(const tl_hopper_params* p, const tl_hopper_ker
                             .senders = sender | (p->ending.symmetric ? sender << 3 * TL_RESULT_COLUMNS : 0),
                             .gathers = p->common.gemm.a.source != TL_SOURCE_DENSE,
                             .merges = p->has_parts,
+                            .only_sends = tl_only_sends(&p->common.gemm),
                             .plain = p->plain};
 }
 
