@@ -29,13 +29,9 @@ end
 
 test("attention's kernels compile with maps", function()
   nvrtc.needed()
-  local dispatch, ffi = require "tilua.ops.dispatch", require "ffi"
-  local source, compiled = ffi.new("char[?]", 2 ^ 16), 0
+  local dispatch, compiled = require "tilua.ops.dispatch", 0
   local function compile(call)
-    call.card = ffi.C.tl_card_named("test", "H100")
-    local variant = call.op.foresee(call, dispatch.choose(call)).last.variant
-    variant.write_source(variant, source, ffi.sizeof(source))
-    compiled = compiled + math.min(#require("tilua.ops.kernel.compiler").cubin("map", ffi.string(source)), 1)
+    compiled = compiled + math.min(#require("tilua.ops.kernel.compiler").cubin("map", nvrtc.source_of(call)), 1)
   end
   for _, backend in ipairs { "hopper", "portable" } do
     dispatch.under(compile, both_ways, { score = MIXED, backend = backend, config = { split = 1, key_split = 1 } })

@@ -2,7 +2,6 @@
 local T = require "tilua"
 local test = require "tilua.test"
 local dispatch = require "tilua.ops.dispatch"
-local ffi = require "ffi"
 local nvrtc = require "tests.support.nvrtc"
 local products = require "tests.support.products"
 
@@ -85,13 +84,9 @@ local NARROW_SPLIT = { tile_m = 128, tile_n = 80, cluster_m = 1, cluster_n = 1, 
 
 ---Of the last kernel of op(...), on an H100.
 local function source_of(op, ...)
-  local source = ffi.new("char[?]", 2 ^ 16)
-  dispatch.under(function(call)
-    call.card = ffi.C.tl_card_named("test", "H100")
-    local variant = call.op.foresee(call, dispatch.choose(call)).last.variant
-    variant.write_source(variant, source, ffi.sizeof(source))
-  end, op, ...)
-  return ffi.string(source)
+  local source
+  dispatch.under(function(call) source = nvrtc.source_of(call) end, op, ...)
+  return source
 end
 
 test("a kernel with maps compiles", function()
@@ -189,7 +184,7 @@ end)
 test("a check lets a condition that f32 cannot decide go either way, even if one side is infinite", function()
   local masked = chain:add(2 ^ -30):map(function(x) return M.where(M.gt(x, 1), -math.huge, x) end)
   local call
-  require("tilua.ops.dispatch").under(function(seen) call = seen end, T.apply, T.tensor { 1, 2 }, masked)
+  dispatch.under(function(seen) call = seen end, T.apply, T.tensor { 1, 2 }, masked)
   local judge = require "tilua.modes.check.judge"
   local expected = judge.expectations(call, "portable")[1]
   test.ok(judge.tensors(T.tensor { 1, -math.huge }, expected, { rounds = true }).ok, "f32 rounds 1 + 2^-30 to 1")

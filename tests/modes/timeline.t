@@ -154,12 +154,9 @@ end)
 
 test("the instrumented kernels compile", function()
   nvrtc.needed()
-  local x, q, source = T.empty { 256, 256 }, T.empty { 1, 1, 256, 64 }, ffi.new("char[?]", 2 ^ 16)
+  local x, q = T.empty { 256, 256 }, T.empty { 1, 1, 256, 64 }
   local function compile(call)
-    call.card = ffi.C.tl_card_named("test", "H100")
-    local variant = call.op.foresee(call, dispatch.choose(call), true).last.variant
-    variant.write_source(variant, source, ffi.sizeof(source))
-    contains(require("tilua.ops.kernel.compiler").cubin("timeline", ffi.string(source)), "wait for a stage")
+    contains(require("tilua.ops.kernel.compiler").cubin("timeline", nvrtc.source_of(call, true)), "wait for a stage")
   end
   dispatch.under(compile, T.gemm, x, x)
   dispatch.under(compile, T.attention, q, q, q)
