@@ -61,13 +61,13 @@ TL_DEVICE void timeline_role(const char* name) {
                : "r"(head + uint32_t(sizeof(tl_track))));
 }
 
-// It has no branch, which would cost a main loop its uniform registers. Nor is the addition under the predicate: with
-// the clock read in between, CUDA 13.0's ptxas can issue it a cycle before that is ready.
+// It has no branch, which would cost a main loop its uniform registers. The clock is read first: with that between a
+// predicate and its use, CUDA 13.0's ptxas can issue the use a cycle before the predicate is ready.
 TL_DEVICE void timeline_span(const char* name) {
   asm volatile(
       "{.reg .pred records; .reg .b32 within, cycle; .reg .b64 address;\n"
-      "and.b32 within, timeline_place, %1; setp.ne.b32 records, within, 0;\n"
-      "cvt.u64.u32 address, timeline_place; add.u64 address, address, %0; mov.u32 cycle, %%clock;\n"
+      "mov.u32 cycle, %%clock; and.b32 within, timeline_place, %1; setp.ne.b32 records, within, 0;\n"
+      "cvt.u64.u32 address, timeline_place; add.u64 address, address, %0;\n"
       "@records st.global.cs.v2.b32 [address], {cycle, %2};\n"
       "min.u32 within, within, 8; add.u32 timeline_place, timeline_place, within;}" ::"l"(tl_timeline_room.tracks),
       "r"(tl_timeline_room.mask), "r"(uint32_t(reinterpret_cast<uint64_t>(name))));

@@ -207,6 +207,19 @@ test("both launches of a peeled product have marks", function()
   for _, launch in ipairs(launches) do test.ok(launch.roles[1].shares.multiply > 0, tostring(launches)) end
 end)
 
+test("no block of a portable product loses a mark", function()
+  test.needs_gpu()
+  local a, b = T.randn { 2048, 520 }, T.randn { 520, 2048 }
+  local o = { backend = "portable", config = { split_k = 1, scheduler = "none" } }
+  local found = T.timeline(function() return T.gemm(a, b, o) end)[1].tracks
+  test.equal(#found, 256)
+  for _, track in ipairs(found) do
+    local counts = {}
+    for name, total in pairs(track.totals) do counts[name] = total.count end
+    test.equal(counts, { start = 1, ["wait for a stage"] = 11, multiply = 11, chain = 1, ["wait for a tile"] = 1 })
+  end
+end)
+
 for _, backend in ipairs(products.backends()) do
   local function watch(fn)
     test.needs_gpu()
